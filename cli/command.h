@@ -1,0 +1,14 @@
+#pragma once
+
+#include "common/error.h"
+
+#define EXIT_USAGE 2
+
+/* Each takes its own name as argv[0], and returns the exit status. */
+
+/* These log one line and return the exit status that goes with it. */
+int command_fail(const Error *error);
+int command_misused(const char *command, const char *format, ...) _printf_(2, 3);
+
+/* For getopt_long()'s '?' and ':', with an option string that starts with ':'. */
+int command_bad_option(int option, char **argv);

@@ -1,0 +1,59 @@
+#include <stdio.h>
+
+#include "cli/command.h"
+#include "common/log.h"
+
+typedef struct Command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary; /* NULL: internal */
+} Command;
+
+static const Command commands[] = {
+    {0},
+};
+
+static void print_help(FILE *out) {
+    fputs("Usage: tacho COMMAND [OPTION...]\n\n"
+          "Records what a Linux host runs, all the time, into perf.data files.\n\n",
+          out);
+    for (const Command *command = commands; command->name; command++)
+        if (command->summary)
+            fprintf(out, "  %-9s %s\n", command->name, command->summary);
+    fputs("\n'tacho COMMAND --help' gives a command's options. For example:\n"
+          "  tacho record -d 5s -o now.perf.data && tacho report now.perf.data\n",
+          out);
+}
+
+static int dispatch(int argc, char **argv) {
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    if (streq(argv[1], "--help") || streq(argv[1], "-h") || streq(argv[1], "help")) {
+        print_help(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (streq(argv[1], "--version")) {
+        puts("tacho " TACHO_VERSION);
+        return EXIT_SUCCESS;
+    }
+
+    for (const Command *command = commands; command->name; command++)
+        if (streq(argv[1], command->name))
+            return command->run(argc - 1, argv + 1);
+
+    log_error("unknown command '%s' (see 'tacho --help')", argv[1]);
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv) {
+    log_setup();
+
+    int status = dispatch(argc, argv);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        log_error("cannot write to standard output: %m");
+        return EXIT_FAILURE;
+    }
+    return status;
+}

@@ -1,0 +1,42 @@
+#pragma once
+
+/* The code of the running kernel: its image, modules and BPF programs. */
+
+#include "common/perfdata/record.h"
+
+typedef struct KernelCode KernelCode;
+
+typedef enum KernelRegionKind {
+    KERNEL_IMAGE,
+    KERNEL_MODULE,
+    KERNEL_KSYMBOL, /* a BPF program or a trampoline */
+} KernelRegionKind;
+
+typedef struct KernelRegion {
+    KernelRegionKind kind;
+    uint64_t serial; /* never reused */
+    uint64_t start, end;
+    const char *name; /* as its MMAP2 or KSYMBOL record must spell it */
+    BuildId build_id;
+} KernelRegion;
+
+/* Reads nothing until the first call below. */
+KernelCode *kernel_code_new(void);
+void kernel_code_free(KernelCode *kernel);
+DEFINE_CLEANUP(KernelCode *, kernel_code_free)
+
+/* Always has the build id. The addresses are 0 if the kernel hides them. */
+const KernelRegion *kernel_code_image(KernelCode *kernel);
+
+/* Valid until the next call that is not const; NULL if unknown. */
+const KernelRegion *kernel_code_find(KernelCode *kernel, uint64_t address, uint64_t time);
+
+/* Takes a KSYMBOL record from the kernel. */
+void kernel_code_apply(KernelCode *kernel, const Record *record);
+
+/* Looks for modules that came or went. Call it before a batch of samples; it limits its own rate.
+ */
+void kernel_code_refresh(KernelCode *kernel);
+
+/* Changes whenever an address may have changed its meaning. */
+uint64_t kernel_code_version(const KernelCode *kernel);

@@ -1,0 +1,25 @@
+#pragma once
+
+/* Gathers, for one window, the symbols of the addresses that its samples hold. Adding is cheap and
+ * may repeat an address; the work happens in symbol_picker_put(). */
+
+#include "collectors/binaries/binary.h"
+#include "collectors/binaries/kernel.h"
+
+typedef struct SymbolPicker SymbolPicker;
+
+SymbolPicker *symbol_picker_new(BinarySet *binaries, KernelCode *kernel);
+void symbol_picker_free(SymbolPicker *picker);
+DEFINE_CLEANUP(SymbolPicker *, symbol_picker_free)
+
+/* For a return address, callers add the byte before it: a call can be a function's last act. */
+void symbol_picker_add(SymbolPicker *picker, Binary *identified, uint64_t offset);
+void symbol_picker_add_kernel(SymbolPicker *picker, uint64_t address, uint64_t time);
+
+/* Code in no file. `image` changes when the pid is reused or the process calls exec. */
+void symbol_picker_add_jit(SymbolPicker *picker, pid_t pid, uint64_t image, uint64_t address,
+                           uint64_t time);
+
+/* Appends NOTE_SYMBOLS for what was added and is not in this window yet. Runs about once a second,
+ * and with `last` at the window's end. */
+void symbol_picker_put(SymbolPicker *picker, bool last, Buffer *notes);

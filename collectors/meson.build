@@ -1,0 +1,8 @@
+subdir('host')
+subdir('pmu')
+subdir('sampler')
+subdir('binaries')
+subdir('processes')
+subdir('unwind')
+subdir('topdown')
+subdir('bpf')

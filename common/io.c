@@ -1,0 +1,52 @@
+#include "common/io.h"
+
+#include <fcntl.h>
+
+int io_write_all(int fd, const void *data, size_t size) {
+    for (const uint8_t *at = data; size > 0;) {
+        ssize_t n = TEMP_FAILURE_RETRY(write(fd, at, size));
+        if (n < 0)
+            return negative_errno();
+        at += n;
+        size -= n;
+    }
+    return 0;
+}
+
+ssize_t io_read_all(int fd, void *data, size_t size) {
+    size_t done = 0;
+
+    while (done < size) {
+        ssize_t n = TEMP_FAILURE_RETRY(read(fd, (uint8_t *)data + done, size - done));
+        if (n < 0)
+            return negative_errno();
+        if (n == 0)
+            break;
+        done += n;
+    }
+    return (ssize_t)done;
+}
+
+int io_read_rest(int fd, size_t limit, Buffer *into) {
+    for (size_t total = 0; total <= limit;) {
+        size_t want = MAX(4 * KIB, total);
+        char *at = buffer_reserve(into, want + 1);
+
+        ssize_t n = io_read_all(fd, at, want);
+        if (n < 0)
+            return (int)n;
+
+        at[n] = '\0';
+        into->size += n;
+        total += n;
+        if ((size_t)n < want && total <= limit)
+            return 0;
+    }
+    return -EFBIG;
+}
+
+int io_read_file(int dir_fd, const char *path, size_t limit, Buffer *into) {
+    _cleanup_close_ int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+    return fd < 0 ? negative_errno() : io_read_rest(fd, limit, into);
+}

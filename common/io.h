@@ -1,0 +1,18 @@
+#pragma once
+
+#include <dirent.h>
+#include <stdio.h>
+
+#include "common/buffer.h"
+
+DEFINE_CLEANUP(DIR *, closedir)
+DEFINE_CLEANUP(FILE *, fclose)
+
+int io_write_all(int fd, const void *data, size_t size);
+
+/* Returns the bytes read, fewer than `size` only at the end of the file. */
+ssize_t io_read_all(int fd, void *data, size_t size);
+
+/* Appends the rest of a file, with an uncounted NUL after it. -EFBIG past `limit` bytes. */
+int io_read_rest(int fd, size_t limit, Buffer *into);
+int io_read_file(int dir_fd, const char *path, size_t limit, Buffer *into);

@@ -1,0 +1,34 @@
+#pragma once
+
+/* What perf.data has no place for. Notes only ever add to each other, so they can be written while
+ * a window is open, and merged by keeping those of the wanted time. Their integers are
+ * little-endian. */
+
+#include <jansson.h>
+
+#include "common/buffer.h"
+
+typedef enum NoteType {
+    NOTE_IDENTITY = 1, /* JSON: "recording", "labels", "stacks", "unwinder" */
+    NOTE_REMARK = 2,   /* JSON: "kind", "message": a fallback, a change of rate, a trigger */
+    NOTE_COUNTERS = 3, /* JSON: names and what each has gained since the previous such note */
+    NOTE_SYMBOLS = 4,  /* symbols.h */
+    NOTE_TOPDOWN_PLAN = 5,
+    NOTE_TOPDOWN_READING = 6,
+} NoteType;
+
+typedef struct Note {
+    NoteType type;
+    uint64_t time; /* 0: holds for the whole file */
+    const void *data;
+    size_t size;
+} Note;
+
+void note_put(Buffer *notes, NoteType type, uint64_t time, const void *data, size_t size);
+void note_put_json(Buffer *notes, NoteType type, uint64_t time, const json_t *value);
+
+/* Start with `*offset` at 0. Returns 1 for a note, 0 at the end, -EBADMSG for damage. */
+int note_next(const Buffer *notes, size_t *offset, Note *ret);
+
+/* NULL if the note is not JSON. */
+json_t *note_to_json(const Note *note);

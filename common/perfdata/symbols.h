@@ -1,0 +1,56 @@
+#pragma once
+
+/* Names for the code that was sampled, as NOTE_SYMBOLS stores them. */
+
+#include "common/perfdata/build-id.h"
+#include "common/perfdata/notes.h"
+
+typedef enum SymbolScope {
+    SYMBOLS_BINARY, /* by build id and offset in the file; the vDSO too */
+    SYMBOLS_KERNEL, /* by address and time: the kernel, modules, BPF programs */
+    SYMBOLS_JIT,    /* by pid, address and time */
+} SymbolScope;
+
+typedef struct Symbol {
+    uint64_t start, size;
+    uint64_t since;     /* Kernel and JIT: holds from this time, until a later one overlaps it. */
+    const char *name;   /* As the binary spells it; "" for a function known only by its extent. */
+    const char *module; /* Kernel: the module or "bpf"; otherwise "". */
+} Symbol;
+
+/* An executable PT_LOAD, which turns file offsets into the addresses that debug files use. */
+typedef struct Segment {
+    uint64_t offset, address, size;
+} Segment;
+
+typedef struct SymbolTable {
+    SymbolScope scope;
+    BuildId build_id;
+    uint32_t pid;
+    uint16_t e_machine;
+    bool elf64;
+    Segment *segments;
+    size_t n_segments;
+    Symbol *symbols;
+    size_t n_symbols;
+} SymbolTable;
+
+/* A table may come in several notes, each adding symbols. */
+void symbol_table_put(Buffer *notes, const SymbolTable *table);
+
+/* Every table of one file, merged and without repeats. */
+typedef struct SymbolIndex SymbolIndex;
+
+SymbolIndex *symbol_index_new(void);
+void symbol_index_free(SymbolIndex *index);
+DEFINE_CLEANUP(SymbolIndex *, symbol_index_free)
+
+int symbol_index_add(SymbolIndex *index, const Note *note);
+void symbol_index_put(SymbolIndex *index, Buffer *notes);
+
+/* Tables and symbols stay valid until the next symbol_index_add(). NULL if there is none. */
+const SymbolTable *symbol_index_next(SymbolIndex *index, const SymbolTable *previous);
+const SymbolTable *symbol_index_binary(SymbolIndex *index, const BuildId *build_id);
+const SymbolTable *symbol_index_kernel(SymbolIndex *index);
+const SymbolTable *symbol_index_jit(SymbolIndex *index, uint32_t pid);
+const Symbol *symbol_table_find(const SymbolTable *table, uint64_t at, uint64_t time);

@@ -1,0 +1,4 @@
+subdir('recorder')
+
+sources += files(
+)

@@ -1,0 +1,51 @@
+project('tacho', 'c',
+  version: '0.1.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'])
+
+cc = meson.get_compiler('c')
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-D_FILE_OFFSET_BITS=64',
+  '-DTACHO_VERSION="@0@"'.format(meson.project_version()),
+  '-fno-strict-aliasing',
+  '-fstack-protector-strong',
+  cc.get_supported_arguments(
+    '-Wformat=2', '-Wimplicit-fallthrough', '-Wmissing-prototypes', '-Wpointer-arith', '-Wshadow',
+    '-Wstrict-prototypes', '-Wundef', '-Wvla', '-Wwrite-strings'),
+  # Callbacks have the parameters that their caller chose.
+  '-Wno-unused-parameter',
+  language: 'c')
+
+libraries = [
+  dependency('jansson'),
+  dependency('libdw'),
+  dependency('libelf'),
+  dependency('libsystemd'),
+  dependency('libzstd'),
+  dependency('threads'),
+  dependency('zlib'),
+  cc.find_library('m'),
+]
+
+# The layers, lowest first. Each adds to `sources` and includes only from those before it.
+sources = []
+subdir('common')
+subdir('config')
+subdir('collectors')
+subdir('analysis')
+subdir('daemon')
+
+top = include_directories('.')
+libtacho = declare_dependency(
+  link_with: static_library('tacho', sources, include_directories: top, dependencies: libraries),
+  include_directories: top,
+  dependencies: libraries)
+
+subdir('cli')
+tacho = executable('tacho', cli_sources, dependencies: libtacho, install: true)
+
+if get_option('tests')
+  subdir('tests')
+endif

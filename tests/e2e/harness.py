@@ -1,0 +1,57 @@
+"""What the end-to-end tests share: the programs under test, and stock perf as the judge."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("TACHO_BUILD", SOURCE / "build")).resolve()
+TACHO = BUILD / "tacho"
+WORKLOADS = BUILD / "tests" / "workloads"
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="sampling the whole host needs root")
+
+
+def run(*command, status=0, **options):
+    """Runs a program and checks its exit status, unless that is None."""
+    options = {"capture_output": True, "text": True, "errors": "replace", "timeout": 120, **options}
+    if not options["text"]:
+        del options["errors"]
+    result = subprocess.run([str(word) for word in command], **options)
+    assert status in (None, result.returncode), f"exit {result.returncode}: {result.stderr}"
+    return result
+
+
+def tacho(*arguments, **options):
+    return run(TACHO, *arguments, **options)
+
+
+def tacho_json(*arguments, **options):
+    return json.loads(tacho(*arguments, "--json", **options).stdout)
+
+
+def perf_sample_count(path, perf="perf"):
+    """perf often exits 0 on a broken file, so tests compare this."""
+    found = re.search(r"SAMPLE events: +(\d+)", run(perf, "report", "--stats", "-i", path).stdout)
+    return int(found[1]) if found else 0
+
+
+def outside_data(name):
+    """A path among other projects' test files, which are not part of this one."""
+    path = Path(os.environ.get("TACHO_TEST_DATA", SOURCE.parent / "shared" / "data")) / name
+    if not path.exists():
+        pytest.skip(f"no outside test data for {name}; set TACHO_TEST_DATA")
+    return path
+
+
+def wait_for(condition, what, timeout=30):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return result

@@ -1,0 +1,10 @@
+cmocka = dependency('cmocka')
+
+foreach name : [
+  'common',
+]
+  test(name,
+    executable('test-' + name, 'test-' + name + '.c', dependencies: [libtacho, cmocka]),
+    env: {'TACHO_SOURCE': meson.project_source_root()},
+    timeout: 120)
+endforeach

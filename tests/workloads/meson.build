@@ -1,0 +1,1 @@
+# Programs with known behaviour, for the end-to-end tests to record.
