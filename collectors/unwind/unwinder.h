@@ -1,0 +1,34 @@
+#pragma once
+
+/* Turns a sample's user registers and stack copy into return addresses. One serves all recordings.
+ * Single-threaded. */
+
+#include "collectors/processes/process.h"
+#include "collectors/unwind/unwind-end.h"
+#include "common/perfdata/record.h"
+
+typedef struct Unwinder Unwinder;
+
+/* Leaf first, without context markers. Every address but the first lies in an executable mapping,
+ * so no other contents of the stack can be among them. */
+typedef struct UserStack {
+    UnwindEnd end;
+    size_t n_frames;
+    uint64_t addresses[UNWIND_FRAMES_MAX];
+    const Mapping *mappings[UNWIND_FRAMES_MAX]; /* only the first can be NULL */
+} UserStack;
+
+/* Makes the event's samples carry what a walk needs. It returns false, and changes nothing, on an
+ * architecture that has only frame-pointer chains. */
+bool unwinder_prepare_attr(struct perf_event_attr *attr);
+
+/* For counters: "whole", "no-rule". */
+const char *unwind_end_name(UnwindEnd end);
+
+Unwinder *unwinder_new(BinarySet *binaries);
+void unwinder_free(Unwinder *unwinder);
+DEFINE_CLEANUP(Unwinder *, unwinder_free)
+
+/* The result replaces the user part of the sample's chain, and is valid until the next call. This
+ * may wait for the child that reads unwind tables. */
+const UserStack *unwinder_walk(Unwinder *unwinder, Process *process, const Record *sample);
