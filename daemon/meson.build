@@ -1,4 +1,5 @@
 subdir('recorder')
 
 sources += files(
+  'worker.c',
 )

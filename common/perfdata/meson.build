@@ -1,2 +1,5 @@
 sources += files(
+  'path-names.c',
+  'record-decode.c',
+  'record-encode.c',
 )

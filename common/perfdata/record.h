@@ -8,6 +8,9 @@
 #include "common/buffer.h"
 #include "common/perfdata/build-id.h"
 
+/* Types from here on come from perf, not the kernel, and have no trailer. */
+#define RECORD_TYPE_TOOL_FIRST 64
+
 typedef struct RecordSample {
     uint64_t ip, period, cgroup;
     const uint64_t *chain; /* leaf first, with PERF_CONTEXT_* markers */
@@ -16,6 +19,8 @@ typedef struct RecordSample {
     size_t raw_size;
 
     /* Never stored. */
+    const uint64_t *counts; /* PERF_SAMPLE_READ, laid out as the read format says */
+    size_t n_counts;        /* in words */
     uint64_t regs_abi;
     const uint64_t *regs;
     const uint8_t *stack;
@@ -69,5 +74,6 @@ typedef struct Record {
 int record_decode(const struct perf_event_header *bytes, const struct perf_event_attr *attr,
                   Record *ret);
 
-/* Appends a record of an event whose sample type is as above, with sample_id_all. */
+/* Appends a record of an event whose sample type is as above, with sample_id_all. Of the types with
+ * no member above, only THROTTLE and UNTHROTTLE are written. */
 void record_encode(Buffer *records, const Record *record, uint64_t sample_type);

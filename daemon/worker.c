@@ -1,0 +1,148 @@
+#include "daemon/worker.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <utlist.h>
+
+#include "common/alloc.h"
+
+typedef struct Job {
+    void (*run)(void *data);
+    void (*done)(void *data);
+    void *data;
+    struct Job *prev, *next;
+} Job;
+
+struct Worker {
+    pthread_t thread;
+    int event_fd;
+    sd_event_source *source;
+
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t wake;
+    Job *queued, *finished;
+    bool quitting;
+};
+
+static void *worker_main(void *userdata) {
+    Worker *worker = userdata;
+
+    pthread_mutex_lock(&worker->lock);
+    while (worker->queued || !worker->quitting) {
+        Job *job = worker->queued;
+
+        if (!job) {
+            pthread_cond_wait(&worker->wake, &worker->lock);
+            continue;
+        }
+        DL_DELETE(worker->queued, job);
+        pthread_mutex_unlock(&worker->lock);
+
+        if (job->run)
+            job->run(job->data);
+
+        pthread_mutex_lock(&worker->lock);
+        if (job->done) {
+            DL_APPEND(worker->finished, job);
+            eventfd_write(worker->event_fd, 1);
+        } else
+            free(job);
+    }
+    pthread_mutex_unlock(&worker->lock);
+    return NULL;
+}
+
+/* Any `done` may free the worker, so one job is taken at a time and the worker is then let be. */
+static bool worker_complete_one(Worker *worker) {
+    eventfd_t count;
+
+    pthread_mutex_lock(&worker->lock);
+    _cleanup_free_ Job *job = worker->finished;
+    if (job) {
+        DL_DELETE(worker->finished, job);
+        eventfd_read(worker->event_fd, &count);
+    }
+    pthread_mutex_unlock(&worker->lock);
+
+    if (job)
+        job->done(job->data);
+    return job;
+}
+
+static int on_finished(sd_event_source *source, int fd, uint32_t events, void *userdata) {
+    worker_complete_one(userdata);
+    return 0;
+}
+
+/* Signals are the event loop's business. */
+static int worker_start(Worker *worker) {
+    sigset_t all, previous;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    int r = -pthread_create(&worker->thread, NULL, worker_main, worker);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return r;
+}
+
+int worker_new(sd_event *loop, const char *name, Worker **ret) {
+    _cleanup_(sd_event_source_unrefp) sd_event_source *source = NULL;
+    _cleanup_free_ Worker *worker = NEW(Worker, 1);
+
+    _cleanup_close_ int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
+    if (fd < 0)
+        return negative_errno();
+
+    int r = sd_event_add_io(loop, &source, fd, EPOLLIN, on_finished, worker);
+    if (r < 0)
+        return r;
+
+    *worker = (Worker){
+        .event_fd = fd,
+        .source = source,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .wake = PTHREAD_COND_INITIALIZER,
+    };
+    r = worker_start(worker);
+    if (r < 0) {
+        source = sd_event_source_unref(source);
+        return r;
+    }
+    pthread_setname_np(worker->thread, name);
+
+    TAKE_FD(fd);
+    TAKE_PTR(source);
+    *ret = TAKE_PTR(worker);
+    return 0;
+}
+
+void worker_free(Worker *worker) {
+    /* A `done` that frees the worker while it is being freed has nothing left to ask for. */
+    if (!worker || worker->quitting)
+        return;
+
+    pthread_mutex_lock(&worker->lock);
+    worker->quitting = true;
+    pthread_cond_signal(&worker->wake);
+    pthread_mutex_unlock(&worker->lock);
+    pthread_join(worker->thread, NULL);
+
+    /* With the thread gone, what a `done` still submits runs here. */
+    while (worker_complete_one(worker))
+        worker_main(worker);
+
+    sd_event_source_disable_unref(worker->source);
+    close(worker->event_fd);
+    free(worker);
+}
+
+void worker_submit(Worker *worker, void (*run)(void *data), void (*done)(void *data), void *data) {
+    Job *job = NEW(Job, 1);
+
+    *job = (Job){.run = run, .done = done, .data = data};
+    pthread_mutex_lock(&worker->lock);
+    DL_APPEND(worker->queued, job);
+    pthread_mutex_unlock(&worker->lock);
+    pthread_cond_signal(&worker->wake);
+}
