@@ -13,9 +13,10 @@ typedef enum SymbolScope {
 
 typedef struct Symbol {
     uint64_t start, size;
-    uint64_t since;     /* Kernel and JIT: holds from this time, until a later one overlaps it. */
+    uint64_t since;     /* Kernel and JIT: holds from this time, except where a later one lies. */
     const char *name;   /* As the binary spells it; "" for a function known only by its extent. */
     const char *module; /* Kernel: the module or "bpf"; otherwise "". */
+    uint64_t reach;     /* Set by the index: the greatest end of this and all earlier symbols. */
 } Symbol;
 
 /* An executable PT_LOAD, which turns file offsets into the addresses that debug files use. */
@@ -35,16 +36,20 @@ typedef struct SymbolTable {
     size_t n_symbols;
 } SymbolTable;
 
+/* Frees the two arrays, but no names. */
+void symbol_table_done(SymbolTable *table);
+
 /* A table may come in several notes, each adding symbols. */
 void symbol_table_put(Buffer *notes, const SymbolTable *table);
 
-/* Every table of one file, merged and without repeats. */
+/* Every table of one file, merged, without repeats, and with its symbols sorted by start. */
 typedef struct SymbolIndex SymbolIndex;
 
 SymbolIndex *symbol_index_new(void);
 void symbol_index_free(SymbolIndex *index);
 DEFINE_CLEANUP(SymbolIndex *, symbol_index_free)
 
+/* -EBADMSG for a damaged note, which adds nothing. */
 int symbol_index_add(SymbolIndex *index, const Note *note);
 void symbol_index_put(SymbolIndex *index, Buffer *notes);
 
@@ -53,4 +58,7 @@ const SymbolTable *symbol_index_next(SymbolIndex *index, const SymbolTable *prev
 const SymbolTable *symbol_index_binary(SymbolIndex *index, const BuildId *build_id);
 const SymbolTable *symbol_index_kernel(SymbolIndex *index);
 const SymbolTable *symbol_index_jit(SymbolIndex *index, uint32_t pid);
+
+/* Of the symbols that cover `at` at `time`, the latest and then the innermost. `table` may be NULL.
+ */
 const Symbol *symbol_table_find(const SymbolTable *table, uint64_t at, uint64_t time);
