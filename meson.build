@@ -20,6 +20,7 @@ add_project_arguments(
 
 libraries = [
   dependency('jansson'),
+  dependency('libcap'),
   dependency('libdw'),
   dependency('libelf'),
   dependency('libsystemd'),

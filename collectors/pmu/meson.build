@@ -1,2 +1,4 @@
 sources += files(
+  'perf-open.c',
+  'perf-open-explain.c',
 )
