@@ -3,6 +3,7 @@ subdir('perfdata')
 sources += files(
   'alloc.c',
   'buffer.c',
+  'cgroup-path.c',
   'cpuset.c',
   'error.c',
   'io.c',

@@ -1,6 +1,7 @@
 cmocka = dependency('cmocka')
 
 foreach name : [
+  'cgroup-path',
   'common',
 ]
   test(name,
