@@ -1,4 +1,6 @@
 cli_sources = files(
   'main.c',
+  'sampling-options.c',
+  'terminal.c',
   'usage.c',
 )

@@ -10,8 +10,10 @@ sources += files(
   'log.c',
   'number.c',
   'output-file.c',
+  'size.c',
   'strv.c',
   'sysroot.c',
   'text.c',
+  'timespan.c',
   'u64map.c',
 )

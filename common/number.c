@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <limits.h>
 
+#define BILLION UINT64_C(1000000000)
+
 int number_parse_u64(const char *text, int base, uint64_t *ret) {
     char *end;
 
@@ -34,5 +36,42 @@ int number_parse_int(const char *text, int *ret) {
         return -ERANGE;
 
     *ret = negative ? -(int)value : (int)value;
+    return 0;
+}
+
+int decimal_scan(const char **text, Decimal *ret) {
+    const char *at = *text;
+    Decimal number = {0};
+
+    if (!isdigit((unsigned char)at[*at == '.']))
+        return -EINVAL;
+
+    for (; isdigit((unsigned char)*at); at++)
+        if (__builtin_mul_overflow(number.whole, 10, &number.whole) ||
+            __builtin_add_overflow(number.whole, *at - '0', &number.whole))
+            return -ERANGE;
+
+    if (*at == '.') {
+        if (!isdigit((unsigned char)*++at))
+            return -EINVAL;
+        for (uint64_t weight = BILLION / 10; isdigit((unsigned char)*at); at++, weight /= 10)
+            number.billionths += weight * (*at - '0');
+    }
+
+    *text = at + strspn(at, " \t");
+    *ret = number;
+    return 0;
+}
+
+int decimal_scale(Decimal number, uint64_t unit, uint64_t *ret) {
+    uint64_t fraction =
+        unit / BILLION * number.billionths + unit % BILLION * number.billionths / BILLION;
+    uint64_t value;
+
+    if (__builtin_mul_overflow(number.whole, unit, &value) ||
+        __builtin_add_overflow(value, fraction, &value))
+        return -ERANGE;
+
+    *ret = value;
     return 0;
 }

@@ -12,5 +12,5 @@ const char *timespan_format(uint64_t span, char buffer[static TIME_TEXT_MAX]);
 /* A span before `now_wall`, a local time or an RFC 3339 time. */
 int timestamp_parse(const char *text, uint64_t now_wall, uint64_t *ret_wall, Error *error);
 
-/* RFC 3339, in UTC. */
+/* RFC 3339, in UTC, to the millisecond. */
 const char *timestamp_format(uint64_t wall, char buffer[static TIME_TEXT_MAX]);

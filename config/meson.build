@@ -1,2 +1,4 @@
 sources += files(
+  'sampling.c',
+  'value.c',
 )

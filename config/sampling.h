@@ -9,6 +9,10 @@
 #include "common/error.h"
 
 #define SAMPLING_FREQUENCY_DEFAULT 997
+#define SAMPLING_FREQUENCY_MAX 100000
+#define SAMPLING_PIDS_MAX 4096
+#define SAMPLING_LIST_MAX 64     /* events, metrics or labels */
+#define SAMPLING_VALUE_MAX 65536 /* bytes in one value */
 
 typedef enum StackMode {
     STACKS_AUTO,
@@ -54,8 +58,25 @@ typedef struct Sampling {
     bool compress;
 } Sampling;
 
-/* `key` is the setting's name ("Frequency"), in any letter case. -ENOENT if there is none such. */
+typedef struct SamplingSetting {
+    const char *key;
+    const char *flag; /* NULL: only a setting */
+    char letter;
+    const char *argument; /* as --help shows it; NULL if the flag takes none */
+    const char *implied;  /* the value of a flag given without one */
+    const char *help;
+    int (*parse)(Sampling *sampling, const char *value, Error *error);
+} SamplingSetting;
+
+/* Ends with a NULL key. */
+extern const SamplingSetting sampling_settings[];
+
+/* `key` is the setting's name ("Frequency"), in any letter case. -ENOENT if there is none such.
+ * Lists grow with each call. An empty value restores the default. */
 int sampling_set(Sampling *sampling, const char *key, const char *value, Error *error);
+
+/* Adds those of `labels` whose keys the sampling does not have. */
+void sampling_inherit_labels(Sampling *sampling, char *const *labels);
 
 /* Refuses combinations that make no sense. */
 int sampling_check(const Sampling *sampling, Error *error);

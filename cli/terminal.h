@@ -1,0 +1,13 @@
+#pragma once
+
+#include <jansson.h>
+
+#include "common/macro.h"
+
+/* What --json prints. main() reports a failed write. */
+void print_json(const json_t *value);
+
+/* A line on stderr that each call replaces, and nothing unless that is a terminal. Clear it before
+ * printing anything else. */
+void progress_show(const char *format, ...) _printf_(1, 2);
+void progress_clear(void);
