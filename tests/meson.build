@@ -1,2 +1,3 @@
+subdir('fuzz')
 subdir('unit')
 subdir('workloads')

@@ -1,5 +1,6 @@
 """What the end-to-end tests share: the programs under test, and stock perf as the judge."""
 
+import functools
 import json
 import os
 import re
@@ -39,6 +40,24 @@ def perf_sample_count(path, perf="perf"):
     """perf often exits 0 on a broken file, so tests compare this."""
     found = re.search(r"SAMPLE events: +(\d+)", run(perf, "report", "--stats", "-i", path).stdout)
     return int(found[1]) if found else 0
+
+
+@functools.cache
+def rig(*name):
+    """The folder of one of scripts/rig's rigs. The first use on a machine downloads it."""
+    return Path(run(SOURCE / "scripts" / "rig", *name, timeout=900).stdout.strip())
+
+
+def new_perf():
+    """The newest perf that Debian has; plain "perf" is Debian 12's 6.1."""
+    return rig("perf") / "bin" / "perf"
+
+
+def perfparser_sample_count(path):
+    """What hotspot would show. It finds nothing in compressed files, and exits 0 all the same."""
+    parser = rig("perfparser") / "bin" / "hotspot-perfparser"
+    statistics = run(parser, "--input", path, "--print-stats").stdout
+    return int(re.search(r"samples: (\d+)", statistics)[1])
 
 
 def outside_data(name):
