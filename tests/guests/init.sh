@@ -1,0 +1,36 @@
+#!/bin/busybox sh
+# shellcheck shell=dash
+# A guest's first process: mounts the disk and the shared folder, then starts agent.sh, under
+# systemd if the disk has it.
+set -e
+/bin/busybox --install -s /bin
+mount -t devtmpfs dev /dev
+for module in /modules/*; do insmod "$module"; done
+hostname guest
+until [ -b /dev/vda ]; do sleep 0.1; done
+
+mkdir /disk
+mount -t ext4 /dev/vda /disk
+cd /disk
+mkdir -p dev proc run shared sys tmp work usr/local/bin
+chmod 1777 tmp work
+mount -t 9p -o trans=virtio,msize=524288 shared shared
+cp /agent.sh .
+cp -a /programs/. .
+
+if [ -e lib/systemd/systemd ]; then
+    cat >etc/systemd/system/agent.service <<EOF
+[Unit]
+After=multi-user.target
+[Service]
+ExecStart=/bin/sh /agent.sh
+EOF
+    exec switch_root /disk /lib/systemd/systemd
+fi
+
+mount --move /dev dev
+mount -t proc proc proc
+mount -t sysfs sys sys
+mount -t cgroup2 cgroup sys/fs/cgroup
+mount -t tracefs trace sys/kernel/tracing
+exec switch_root /disk /bin/busybox sh -c '/bin/busybox --install -s; sh /agent.sh'
