@@ -22,6 +22,8 @@ typedef struct HostCache {
     char *type, *size, *cpus;
 } HostCache;
 
+#define PMU_TYPE_UNKNOWN UINT32_MAX
+
 typedef struct HostPmu {
     char *name;
     uint32_t type;

@@ -6,6 +6,7 @@ sources += files(
   'cgroup-path.c',
   'cpuset.c',
   'error.c',
+  'host-info.c',
   'io.c',
   'log.c',
   'number.c',

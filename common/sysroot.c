@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdarg.h>
 
+#include "common/alloc.h"
 #include "common/number.h"
 #include "common/text.h"
 
@@ -82,6 +83,28 @@ bool sysroot_exists(const char *format, ...) {
     _cleanup_close_ int fd = OPEN_FORMATTED(O_PATH);
 
     return fd >= 0;
+}
+
+static int is_visible(const struct dirent *entry) {
+    return entry->d_name[0] != '.';
+}
+
+int sysroot_list(char ***ret, const char *format, ...) {
+    _cleanup_close_ int fd = OPEN_FORMATTED(O_PATH | O_DIRECTORY);
+    _cleanup_free_ struct dirent **entries = NULL;
+    if (fd < 0)
+        return fd;
+
+    int n = scandirat(fd, ".", &entries, is_visible, versionsort);
+    if (n < 0)
+        return negative_errno();
+
+    *ret = NEW(char *, n + 1);
+    for (int i = 0; i < n; i++) {
+        (*ret)[i] = xstrdup(entries[i]->d_name);
+        free(entries[i]);
+    }
+    return 0;
 }
 
 int sysroot_read(char **ret, const char *format, ...) {

@@ -14,6 +14,9 @@ int sysroot_open(int flags, const char *format, ...) _printf_(2, 3);
 int sysroot_opendir(DIR **ret, const char *format, ...) _printf_(2, 3);
 bool sysroot_exists(const char *format, ...) _printf_(1, 2);
 
+/* The names in a directory, less hidden ones, sorted with numbers in numeric order. */
+int sysroot_list(char ***ret, const char *format, ...) _printf_(2, 3);
+
 /* The file's text, less trailing white space. */
 int sysroot_read(char **ret, const char *format, ...) _printf_(2, 3);
 int sysroot_read_int(int *ret, const char *format, ...) _printf_(2, 3);

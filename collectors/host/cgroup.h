@@ -4,7 +4,7 @@
 
 #include "common/macro.h"
 
-/* Returns a descriptor of the cgroup's directory. */
+/* Returns a descriptor of the cgroup's directory; -ENOMEDIUM if the hierarchy is not mounted. */
 int cgroup_open(const char *path);
 
 /* Where a systemd unit runs now; -ENOENT while it does not. */

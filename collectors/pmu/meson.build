@@ -1,4 +1,7 @@
 sources += files(
-  'perf-open.c',
   'perf-open-explain.c',
+  'perf-open.c',
+  'pmu-encode.c',
+  'pmu-event.c',
+  'pmu.c',
 )

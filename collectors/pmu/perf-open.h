@@ -8,7 +8,8 @@
 /* perf_event_open(2), always close-on-exec. Returns the descriptor or a negative errno, and fills
  * in the size of `attr` if that is 0.
  *
- * It is alone in its object file, so a unit test replaces it by defining a function of this name. */
+ * It is alone in its object file, so a unit test replaces it by defining a function of this name.
+ */
 int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd, unsigned long flags);
 
 /* Words the failure `code` of perf_open() for the event `name`, with its fix, and returns `code`.

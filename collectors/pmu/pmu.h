@@ -7,11 +7,13 @@
 
 #include "common/cpuset.h"
 #include "common/error.h"
+#include "common/host-info.h"
 
 typedef struct Pmu {
     char *name;
-    uint32_t type; /* for perf_event_attr */
-    bool core;     /* counts what the CPUs themselves do */
+    char *directory; /* in sysfs */
+    uint32_t type;   /* for perf_event_attr; PMU_TYPE_UNKNOWN if a captured tree left it out */
+    bool core;       /* counts what the CPUs themselves do */
 
     /* Where to open its events: for a core PMU those of its CPUs that are online, for an uncore PMU
      * its "cpumask". Otherwise empty. */
