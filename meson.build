@@ -27,6 +27,7 @@ libraries = [
   dependency('libzstd'),
   dependency('threads'),
   dependency('zlib'),
+  cc.find_library('iberty'),
   cc.find_library('m'),
 ]
 

@@ -1,3 +1,10 @@
 sources += files(
+  'demangle.c',
   'inputs.c',
+  'interner.c',
+  'namer.c',
+  'objects.c',
+  'replay.c',
+  'space.c',
+  'tasks.c',
 )

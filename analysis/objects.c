@@ -1,0 +1,202 @@
+#include "analysis/objects.h"
+
+#include "common/alloc.h"
+#include "common/perfdata/path-names.h"
+
+#define KERNEL_PATH "[kernel.kallsyms]"
+
+static void objects_load_symbols(Objects *objects, const Buffer *notes) {
+    Note note;
+
+    objects->symbols = symbol_index_new();
+    for (size_t offset = 0; note_next(notes, &offset, &note) > 0;)
+        if (note.type == NOTE_SYMBOLS)
+            symbol_index_add(objects->symbols, &note);
+
+    const SymbolTable *kernel = objects->kernel_symbols = symbol_index_kernel(objects->symbols);
+    for (size_t i = 0; kernel && i < kernel->n_symbols; i++)
+        objects->kernel_settled = MAX(objects->kernel_settled, kernel->symbols[i].since);
+}
+
+/* A path that the header lists with two ids could be either, so it gets none. */
+static void objects_load_ids(Objects *objects, const PerfHeader *header) {
+    static BuildId none;
+
+    for (size_t i = 0; i < header->n_binaries; i++) {
+        BuildId *id = &header->binaries[i].build_id;
+        uint32_t path = interner_add_text(&objects->paths, header->binaries[i].path);
+        const BuildId *earlier = u64map_get_pointer(&objects->header_ids, path);
+
+        u64map_put_pointer(&objects->header_ids, path,
+                           !earlier || build_id_equal(earlier, id) ? id : &none);
+    }
+}
+
+void objects_init(Objects *objects, Namer *namer, const PerfHeader *header, const Buffer *notes) {
+    *objects = (Objects){.namer = namer};
+    objects_load_symbols(objects, notes);
+    objects_load_ids(objects, header);
+}
+
+void objects_done(Objects *objects) {
+    for (size_t i = 0; i < objects->keys.count; i++)
+        free(objects->all[i]);
+    free(objects->all);
+    interner_done(&objects->keys);
+    interner_done(&objects->paths);
+    u64map_done(&objects->header_ids);
+    u64map_done(&objects->functions);
+    symbol_index_free(objects->symbols);
+}
+
+static ObjectKind mapping_kind(const char *path, bool kernel) {
+    static const char *const anonymous[] = {
+        "//anon", "[heap]", "[stack", "[anon", "/dev/zero", "/anon_hugepage", "/SYSV",
+    };
+
+    if (kernel)
+        return startswith(path, KERNEL_PATH) ? OBJECT_KERNEL : OBJECT_MODULE;
+    for (size_t i = 0; i < ELEMENTSOF(anonymous); i++)
+        if (startswith(path, anonymous[i]))
+            return OBJECT_ANONYMOUS;
+    return OBJECT_BINARY;
+}
+
+/* A module is "[NAME]" however the file spells it, as in kallsyms. */
+static char *module_label(const char *path) {
+    const char *name = startswith(basename(path), "[") ?: basename(path);
+    char *label = xasprintf("[%.*s]", (int)strcspn(name, ".]"), name);
+
+    for (char *dash; (dash = strchr(label, '-'));)
+        *dash = '_';
+    return label;
+}
+
+static char *object_label(const Object *object) {
+    const char *name = basename(object->path);
+
+    switch (object->kind) {
+    case OBJECT_ANONYMOUS:
+        return xstrdup("[anonymous]");
+    case OBJECT_KERNEL:
+        return xstrdup("[kernel]");
+    case OBJECT_MODULE:
+        return module_label(object->path);
+    case OBJECT_KSYMBOL:
+        return xstrdup(startswith(object->path, "bpf_") ? "[bpf]" : "[kernel]");
+    default:
+        return xstrndup(name,
+                        strlen(name) - (endswith(name, " (deleted)") ? strlen(" (deleted)") : 0));
+    }
+}
+
+static BuildId objects_listed_id(Objects *objects, const char *path) {
+    const BuildId *id =
+        u64map_get_pointer(&objects->header_ids, interner_add_text(&objects->paths, path));
+
+    return id ? *id : (BuildId){0};
+}
+
+Object *objects_get(Objects *objects, const Record *record, bool kernel) {
+    bool ksymbol = record->type == PERF_RECORD_KSYMBOL;
+    const char *path = ksymbol ? record->ksymbol.name : record->mmap.path;
+    struct {
+        uint32_t path;
+        uint8_t kind;
+        BuildId build_id;
+    } __attribute__((packed)) key = {
+        .path = interner_add_text(&objects->paths, path),
+        .kind = ksymbol ? OBJECT_KSYMBOL : mapping_kind(path, kernel),
+    };
+
+    if (!ksymbol && record->mmap.build_id.size > 0)
+        key.build_id = record->mmap.build_id;
+    else
+        key.build_id = objects_listed_id(objects, key.kind == OBJECT_KERNEL ? KERNEL_PATH : path);
+
+    size_t n = objects->keys.count;
+    uint32_t index = interner_add(&objects->keys, &key, sizeof(key));
+    if (index < n)
+        return objects->all[index];
+
+    Object *object = *ARRAY_APPEND(objects->all, n) = NEW(Object, 1);
+    object->kind = key.kind;
+    object->build_id = key.build_id;
+    object->path = path_names_plain(interner_get(&objects->paths, key.path));
+    if (object->kind == OBJECT_BINARY && object->build_id.size > 0)
+        object->recorded = symbol_index_binary(objects->symbols, &object->build_id);
+
+    _cleanup_free_ char *label = object_label(object);
+    object->binary = namer_add_text(objects->namer, label);
+    return object;
+}
+
+static FunctionId objects_name_offset(Objects *objects, FunctionKind kind, const Object *object,
+                                      uint64_t offset) {
+    return namer_add_offset(objects->namer, kind, object->binary, &object->build_id, offset);
+}
+
+static FunctionId objects_name_binary(Objects *objects, const Object *object, uint64_t offset) {
+    const Symbol *recorded = symbol_table_find(object->recorded, offset, 0);
+
+    if (recorded && *recorded->name)
+        return namer_add_function(objects->namer, FUNCTION_USER, object->binary, recorded->name);
+    return objects_name_offset(objects, FUNCTION_USER, object, recorded ? recorded->start : offset);
+}
+
+/* Symbols that depend on the time are looked up for every frame, so this must be quick. */
+static FunctionId objects_name_timed(Objects *objects, FunctionKind kind, const Symbol *symbol) {
+    FunctionId function = u64map_get(&objects->functions, (uintptr_t)symbol);
+
+    if (!function) {
+        const char *place = kind == FUNCTION_JIT ? "jit"
+                            : *symbol->module    ? symbol->module
+                                                 : "kernel";
+        _cleanup_free_ char *label = module_label(place);
+
+        function = namer_add_function(objects->namer, kind, namer_add_text(objects->namer, label),
+                                      symbol->name);
+        u64map_put(&objects->functions, (uintptr_t)symbol, function);
+    }
+    return function;
+}
+
+FunctionId objects_name_user(Objects *objects, const Span *span, uint64_t address,
+                             const Record *sample, bool *ret_lasts) {
+    const Object *object = span ? span->object : NULL;
+    const SymbolTable *jit = symbol_index_jit(objects->symbols, sample->pid);
+
+    /* Some runtimes map their generated code from a file in memory, which has no symbols. */
+    *ret_lasts = object && object->kind == OBJECT_BINARY &&
+                 (!jit || (object->recorded && object->recorded->n_segments > 0));
+    if (!object)
+        return FUNCTION_UNKNOWN;
+
+    const Symbol *symbol = *ret_lasts ? NULL : symbol_table_find(jit, address, sample->time);
+    if (symbol && *symbol->name)
+        return objects_name_timed(objects, FUNCTION_JIT, symbol);
+    if (object->kind == OBJECT_ANONYMOUS)
+        return namer_add_unnamed(objects->namer, FUNCTION_JIT, object->binary, object->binary);
+    return objects_name_binary(objects, object, address - span->start + span->offset);
+}
+
+FunctionId objects_name_kernel(Objects *objects, const Span *span, uint64_t address,
+                               const Record *sample, bool *ret_lasts) {
+    const Object *object = span ? span->object : NULL;
+    const Symbol *symbol = symbol_table_find(objects->kernel_symbols, address, sample->time);
+
+    *ret_lasts =
+        object && (object->kind == OBJECT_KERNEL || sample->time >= objects->kernel_settled);
+    if (symbol && *symbol->name)
+        return objects_name_timed(objects, FUNCTION_KERNEL, symbol);
+    if (!object) {
+        TextId kernel = namer_add_text(objects->namer, "[kernel]");
+
+        return namer_add_unnamed(objects->namer, FUNCTION_KERNEL, kernel, kernel);
+    }
+    if (object->kind == OBJECT_KSYMBOL)
+        return namer_add_function(objects->namer, FUNCTION_KERNEL, object->binary, object->path);
+
+    uint64_t offset = address - span->start + span->offset;
+    return objects_name_offset(objects, FUNCTION_KERNEL, object, offset);
+}

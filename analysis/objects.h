@@ -1,0 +1,52 @@
+#pragma once
+
+/* The things that one file's mappings hold, and the function at each place in them. */
+
+#include "analysis/namer.h"
+#include "analysis/space.h"
+#include "common/perfdata/header.h"
+#include "common/perfdata/record.h"
+#include "common/perfdata/symbols.h"
+
+typedef enum ObjectKind {
+    OBJECT_BINARY,
+    OBJECT_ANONYMOUS,
+    OBJECT_KERNEL,
+    OBJECT_MODULE,
+    OBJECT_KSYMBOL,
+} ObjectKind;
+
+typedef struct Object {
+    ObjectKind kind;
+    BuildId build_id;
+    const char *path; /* or the name of a ksymbol */
+    TextId binary;
+    const SymbolTable *recorded; /* from the notes, or NULL */
+} Object;
+
+typedef struct Objects {
+    Namer *namer;
+    SymbolIndex *symbols;
+    const SymbolTable *kernel_symbols;
+    uint64_t kernel_settled; /* no kernel symbol changes after this time */
+    U64Map functions;        /* by Symbol */
+
+    Interner paths;
+    U64Map header_ids; /* by path */
+    Interner keys;
+    Object **all; /* by key */
+} Objects;
+
+/* Borrows the header. Damaged notes cost only their own names. */
+void objects_init(Objects *objects, Namer *namer, const PerfHeader *header, const Buffer *notes);
+void objects_done(Objects *objects);
+
+/* For an MMAP, MMAP2 or KSYMBOL record. */
+Object *objects_get(Objects *objects, const Record *record, bool kernel);
+
+/* `span` holds the address, or is NULL. `ret_lasts` tells whether the answer holds for as long as
+ * the span does. */
+FunctionId objects_name_user(Objects *objects, const Span *span, uint64_t address,
+                             const Record *sample, bool *ret_lasts);
+FunctionId objects_name_kernel(Objects *objects, const Span *span, uint64_t address,
+                               const Record *sample, bool *ret_lasts);
