@@ -1,2 +1,7 @@
 sources += files(
+  'cfi.c',
+  'go-frames.c',
+  'row-cache.c',
+  'tables.c',
+  'unwinder.c',
 )
