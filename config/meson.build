@@ -1,4 +1,7 @@
 sources += files(
+  'ini.c',
   'sampling.c',
+  'setting-key.c',
+  'settings.c',
   'value.c',
 )

@@ -12,11 +12,6 @@
 
 #define SEPARATORS ", \t"
 
-static void text_replace(char **text, const char *value) {
-    free(*text);
-    *text = *value ? xstrdup(value) : NULL;
-}
-
 static int list_add(char ***list, const char *value, Error *error) {
     if (!*value)
         strv_free(TAKE_PTR(*list));
@@ -127,7 +122,7 @@ static int parse_cgroup(Sampling *sampling, const char *value, Error *error) {
             buffer_printf(&path, "/%s", name);
     }
 
-    text_replace(&sampling->cgroup, path.size > 0 ? (const char *)path.data : *value ? "/" : "");
+    value_replace(&sampling->cgroup, path.size > 0 ? (const char *)path.data : *value ? "/" : "");
     return 0;
 }
 
@@ -143,7 +138,7 @@ static int parse_unit(Sampling *sampling, const char *value, Error *error) {
         complete |= endswith(value, suffixes[i]);
 
     _cleanup_free_ char *name = xasprintf("%s%s", value, complete ? "" : ".service");
-    text_replace(&sampling->unit, name);
+    value_replace(&sampling->unit, name);
     return 0;
 }
 
@@ -192,7 +187,7 @@ static int parse_metrics(Sampling *sampling, const char *value, Error *error) {
 }
 
 static int parse_metric_tables(Sampling *sampling, const char *value, Error *error) {
-    text_replace(&sampling->metric_tables, value);
+    value_replace(&sampling->metric_tables, value);
     return 0;
 }
 
@@ -216,7 +211,7 @@ static int parse_label(Sampling *sampling, const char *value, Error *error) {
     char **earlier = *value ? label_find(sampling->labels, value) : NULL;
     if (!earlier)
         return list_add(&sampling->labels, value, error);
-    text_replace(earlier, value);
+    value_replace(earlier, value);
     return 0;
 }
 

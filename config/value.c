@@ -2,9 +2,15 @@
 
 #include <ctype.h>
 
+#include "common/alloc.h"
 #include "common/buffer.h"
 
 #define WORD_MAX 40
+
+void value_replace(char **field, const char *text) {
+    free(*field);
+    *field = *text ? xstrdup(text) : NULL;
+}
 
 static int choice_find(const char *text, const char *const *choices) {
     for (int i = 0; choices[i]; i++)

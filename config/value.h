@@ -4,6 +4,9 @@
 
 #include "common/error.h"
 
+/* Stores a copy, or NULL for the empty text. */
+void value_replace(char **field, const char *text);
+
 int value_parse_bool(const char *text, bool *ret, Error *error);
 
 /* Returns the index of the text among `choices`, which end with NULL, in any letter case. */
