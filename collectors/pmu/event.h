@@ -8,8 +8,12 @@
 #include "common/cpuset.h"
 #include "common/error.h"
 
+#define EVENT_TEXT_MAX 4096
+#define EVENTS_MAX 1024
+
 typedef struct Event {
-    char *name; /* as perf would show it */
+    char *name;       /* as perf would show it */
+    char *tracepoint; /* "sched/sched_switch", or NULL */
 
     /* Only what the text asks for: type, configs, exclusions, precision, a period of its own. */
     struct perf_event_attr attr;
@@ -32,4 +36,5 @@ int event_list_parse(EventList *list, const char *text, const char *metric_table
 /* The body of TRACING_DATA; nothing if the list has no tracepoint. */
 int event_list_tracing_data(const EventList *list, Buffer *into, Error *error);
 
+void event_done(Event *event);
 void event_list_done(EventList *list);
