@@ -22,6 +22,17 @@ typedef struct PerfBinary {
     bool kernel; /* the kernel or a module */
 } PerfBinary;
 
+/* A stretch of time that was recorded without a break. Each has its own wall-clock time, since that
+ * clock may be stepped between two windows. */
+typedef struct PerfSpan {
+    uint64_t since, until;
+    uint64_t since_wall;
+} PerfSpan;
+
+static inline uint64_t perf_span_until_wall(const PerfSpan *span) {
+    return span->since_wall + (span->until - span->since);
+}
+
 typedef struct PerfHeader {
     HostInfo host;
     char *version;
@@ -37,6 +48,20 @@ typedef struct PerfHeader {
 
     /* One instant on the wall clock and on the samples' clock; zeros if unknown. */
     uint64_t reference_wall, reference_time;
+
+    /* Filled in by the reader. Only tacho's files have spans; they are in time order. */
+    PerfSpan *spans;
+    size_t n_spans;
+    bool compressed;
 } PerfHeader;
 
 void perf_header_done(PerfHeader *header);
+
+void perf_header_add_event(PerfHeader *header, const PerfEvent *event);
+void perf_header_add_binary(PerfHeader *header, const PerfBinary *binary);
+
+/* The wall-clock time of an instant on the samples' clock; 0 if the file does not tell. */
+uint64_t perf_header_wall(const PerfHeader *header, uint64_t time);
+
+/* Whether tacho made the recording, rather than only converted it or never saw it. */
+bool perf_header_is_ours(const PerfHeader *header);

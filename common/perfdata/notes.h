@@ -15,6 +15,7 @@ typedef enum NoteType {
     NOTE_SYMBOLS = 4,  /* symbols.h */
     NOTE_TOPDOWN_PLAN = 5,
     NOTE_TOPDOWN_READING = 6,
+    NOTE_HEADER = 7, /* JSON: the parts of a PerfHeader that no feature holds */
 } NoteType;
 
 typedef struct Note {
@@ -32,3 +33,6 @@ int note_next(const Buffer *notes, size_t *offset, Note *ret);
 
 /* NULL if the note is not JSON. */
 json_t *note_to_json(const Note *note);
+
+/* Adds the members of a NOTE_COUNTERS to the object `sums`. */
+void note_sum_counters(const Note *note, json_t *sums);

@@ -1,0 +1,73 @@
+#include "common/perfdata/finisher.h"
+
+#include <sys/stat.h>
+
+#include "common/perfdata/note-merger.h"
+#include "common/perfdata/perf-file.h"
+#include "common/perfdata/writer.h"
+
+static int copy_records(const PerfFile *journal, Writer *writer) {
+    uint8_t block[64 * KIB];
+
+    for (size_t i = 0; i < journal->n_extents; i++) {
+        Extent extent = journal->extents[i];
+
+        for (uint64_t done = 0; done < extent.size && !writer->failure; done += sizeof(block)) {
+            size_t n = MIN(extent.size - done, sizeof(block));
+
+            int r = perf_file_read(journal, extent.offset + done, block, n);
+            if (r < 0)
+                return r;
+            writer_put(writer, block, n);
+        }
+    }
+    return 0;
+}
+
+static int finish_by_copying(const PerfFile *journal, const FinishOptions *options, int out_fd,
+                             FinishResult *ret, Error *error) {
+    _cleanup_(note_merger_done) NoteMerger notes = {0};
+    _cleanup_(writer_done) Writer writer = WRITER_INIT;
+    FinishResult result = {
+        .n_samples = journal->footer.summary.n_samples,
+        .n_lost = journal->footer.summary.n_lost,
+    };
+
+    if (journal->damage && options->warn)
+        options->warn(options->userdata, journal->damage);
+
+    int r = writer_begin(&writer, out_fd, &journal->header, options, error);
+    if (r < 0)
+        return r;
+    r = copy_records(journal, &writer);
+    if (r < 0)
+        return error_set(error, r, "cannot read the journal: %m");
+
+    note_merger_add(&notes, &journal->notes, 0, UINT64_MAX, false);
+    note_merger_add(&notes, options->notes, 0, UINT64_MAX, false);
+    r = writer_end(&writer, &journal->header, note_merger_finish(&notes, &journal->header), &result,
+                   error);
+    if (r >= 0 && ret)
+        *ret = result;
+    return r;
+}
+
+int finish_journal(int journal_fd, const FinishOptions *options, int out_fd, FinishResult *ret,
+                   Error *error) {
+    _cleanup_(perf_file_done) PerfFile journal = {.fd = journal_fd};
+    struct stat st;
+
+    if (fstat(journal_fd, &st) < 0)
+        return error_set_errno(error, "cannot read the journal: %m");
+    journal.size = st.st_size;
+
+    int r = journal.size > 0 ? journal_load(&journal, true) : -ENODATA;
+    if (r == -ENODATA)
+        return error_set(error, r, "the journal ends before its header does");
+    if (r == -EMEDIUMTYPE)
+        return error_set(error, r, "this is not a journal");
+    if (r < 0)
+        return error_set(error, r, "cannot read the journal: %m");
+
+    return finish_by_copying(&journal, options, out_fd, ret, error);
+}

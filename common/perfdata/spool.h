@@ -1,0 +1,11 @@
+#pragma once
+
+/* perf.data points back and forth within itself, so a pipe at either end needs a file between. */
+
+#include "common/error.h"
+
+/* Returns a file without a name, in `directory` or else the one for large temporary files. */
+int spool_open(const char *directory, Error *error);
+
+/* Copies from the position of one descriptor to its end. */
+int spool_copy(int from, int to);
