@@ -4,11 +4,13 @@ project('tacho', 'c',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'])
 
 cc = meson.get_compiler('c')
+config_dir = get_option('prefix') / get_option('sysconfdir') / 'tacho'
 
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-D_FILE_OFFSET_BITS=64',
   '-DTACHO_VERSION="@0@"'.format(meson.project_version()),
+  '-DTACHO_CONFIG_FILE="@0@"'.format(config_dir / 'tacho.conf'),
   '-fno-strict-aliasing',
   '-fstack-protector-strong',
   cc.get_supported_arguments(
@@ -47,6 +49,10 @@ libtacho = declare_dependency(
 
 subdir('cli')
 tacho = executable('tacho', cli_sources, dependencies: libtacho, install: true)
+
+subdir('completions')
+subdir('man')
+subdir('systemd')
 
 if get_option('tests')
   subdir('tests')
