@@ -25,6 +25,8 @@ libraries = [
   dependency('libcap'),
   dependency('libdw'),
   dependency('libelf'),
+  dependency('liblzma'),
+  dependency('libseccomp'),
   dependency('libsystemd'),
   dependency('libzstd'),
   dependency('threads'),

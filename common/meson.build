@@ -1,3 +1,4 @@
+subdir('elf')
 subdir('perfdata')
 
 sources += files(

@@ -1,0 +1,6 @@
+sources += files(
+  'elf-extent.c',
+  'elf-file.c',
+  'elf-functions.c',
+  'elf-plt.c',
+)
