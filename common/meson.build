@@ -10,6 +10,7 @@ sources += files(
   'host-info.c',
   'io.c',
   'log.c',
+  'metric-expr.c',
   'number.c',
   'output-file.c',
   'size.c',

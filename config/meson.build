@@ -1,5 +1,9 @@
+subdir('metrics')
+
 sources += files(
   'ini.c',
+  'metric-files.c',
+  'metric-table.c',
   'sampling.c',
   'setting-key.c',
   'settings.c',
