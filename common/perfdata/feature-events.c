@@ -124,25 +124,31 @@ bool build_ids_encode(const PerfHeader *header, Buffer *out) {
     return out->size > start;
 }
 
+void binary_take(Cursor *in, uint16_t misc, PerfHeader *header) {
+    unsigned mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
+
+    cursor_u32(in);
+    const uint8_t *id = cursor_take(in, BUILD_ID_MAX + 4);
+    if (!id || mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
+        return;
+
+    PerfBinary *binary = ARRAY_APPEND(header->binaries, header->n_binaries);
+    binary->path = xstrndup((const char *)in->at, in->left);
+    binary->kernel = mode == PERF_RECORD_MISC_KERNEL;
+    binary->build_id.size =
+        misc & MISC_BUILD_ID_SIZE ? MIN(id[BUILD_ID_MAX], BUILD_ID_MAX) : BUILD_ID_MAX;
+    memcpy(binary->build_id.bytes, id, binary->build_id.size);
+}
+
 void build_ids_decode(Cursor *in, PerfHeader *header) {
     while (in->left > 0) {
         cursor_u32(in);
-        uint16_t misc = cursor_u16(in), size = cursor_u16(in);
-        cursor_u32(in);
-        const uint8_t *id = cursor_take(in, BUILD_ID_MAX + 4);
-        const char *path = cursor_take(in, (size_t)size - BINARY_HEAD_SIZE);
-        if (!id || !path)
-            return;
+        uint16_t misc = cursor_u16(in);
+        size_t size = cursor_u16(in) - sizeof(struct perf_event_header);
+        Cursor entry = {.at = cursor_take(in, size), .left = size};
 
-        unsigned mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
-        if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
-            continue;
-
-        PerfBinary *binary = ARRAY_APPEND(header->binaries, header->n_binaries);
-        binary->path = xstrndup(path, size - BINARY_HEAD_SIZE);
-        binary->kernel = mode == PERF_RECORD_MISC_KERNEL;
-        binary->build_id.size =
-            misc & MISC_BUILD_ID_SIZE ? MIN(id[BUILD_ID_MAX], BUILD_ID_MAX) : BUILD_ID_MAX;
-        memcpy(binary->build_id.bytes, id, binary->build_id.size);
+        if (entry.at)
+            binary_take(&entry, misc, header);
+        in->overrun |= entry.overrun;
     }
 }

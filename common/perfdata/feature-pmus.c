@@ -13,6 +13,7 @@ HostPmu *feature_find_pmu(HostInfo *host, const char *name) {
 
     HostPmu *pmu = ARRAY_APPEND(host->pmus, host->n_pmus);
     pmu->name = xstrdup(name);
+    pmu->type = PMU_TYPE_UNKNOWN;
     pmu->core = streq(name, "cpu");
     return pmu;
 }

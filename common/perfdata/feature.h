@@ -25,6 +25,9 @@ void event_take_ids(Cursor *in, size_t n, PerfEvent *event);
 /* An entry of BUILD_ID, which is also a record of pipe mode if given that type. */
 void binary_put(Buffer *out, const PerfBinary *binary, uint32_t type);
 
+/* Takes all of `in`, which is such an entry less its record header. */
+void binary_take(Cursor *in, uint16_t misc, PerfHeader *header);
+
 /* The rest is for the codecs. A decoder reports damage by setting `overrun`. */
 
 void feature_put_string(Buffer *out, const char *text);

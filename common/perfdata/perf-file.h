@@ -61,5 +61,5 @@ int footer_read(PerfFile *file);
 /* Without `whole`, only the header and the summary are loaded, and batches are not checked. */
 int journal_load(PerfFile *file, bool whole);
 
-int sections_load(PerfFile *file, Error *error);
+int sections_load(PerfFile *file, uint64_t header_size, Error *error);
 int pipe_load(PerfFile *file, Error *error);
