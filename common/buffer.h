@@ -57,6 +57,13 @@ static inline void buffer_put_u64(Buffer *buffer, uint64_t value) {
     buffer_put(buffer, &value, sizeof(value));
 }
 
+/* Unsigned LEB128. */
+static inline void buffer_put_varint(Buffer *buffer, uint64_t value) {
+    for (; value >= 0x80; value >>= 7)
+        buffer_put_u8(buffer, value | 0x80);
+    buffer_put_u8(buffer, value);
+}
+
 /* The text and its NUL. */
 static inline void buffer_put_string(Buffer *buffer, const char *text) {
     buffer_put(buffer, text, strlen(text) + 1);

@@ -54,6 +54,21 @@ DEFINE_CURSOR_INTEGER(16)
 DEFINE_CURSOR_INTEGER(32)
 DEFINE_CURSOR_INTEGER(64)
 
+/* Unsigned LEB128. */
+static inline uint64_t cursor_varint(Cursor *cursor) {
+    uint64_t value = 0;
+
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+        uint8_t byte = cursor_u8(cursor);
+
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return value;
+    }
+    cursor->overrun = true;
+    return 0;
+}
+
 /* Text up to and including a NUL; "" on overrun. */
 static inline const char *cursor_string(Cursor *cursor) {
     size_t n = cursor->left > 0 ? strnlen((const char *)cursor->at, cursor->left) : 0;

@@ -68,3 +68,11 @@ char *text_strip(char *text) {
         text++;
     return text;
 }
+
+char *text_lower(const char *text) {
+    char *lower = xstrdup(text);
+
+    for (char *at = lower; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return lower;
+}

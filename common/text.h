@@ -16,3 +16,6 @@ json_t *text_to_json(const char *text);
 
 /* Cuts white space off both ends, in place. */
 char *text_strip(char *text);
+
+/* A copy with ASCII letters in lower case. */
+char *text_lower(const char *text);

@@ -1,6 +1,5 @@
 #include "config/metric-table.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -109,14 +108,6 @@ static void add_metric(MetricTable *table, const json_t *entry, const char *name
     };
 }
 
-static char *lower_case(const char *text) {
-    char *lower = xstrdup(text);
-
-    for (char *at = lower; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    return lower;
-}
-
 static const char *entry_name(const json_t *entry) {
     return field_text(entry, "MetricName") ?: field_text(entry, "EventName");
 }
@@ -157,14 +148,14 @@ static int inherit(const MetricFolders *folders, json_t *entries, Error *error) 
         return r;
 
     json_array_foreach(standard, i, entry) {
-        _cleanup_free_ char *name = lower_case(entry_name(entry) ?: "");
+        _cleanup_free_ char *name = text_lower(entry_name(entry) ?: "");
 
         if (*name)
             json_object_set(by_name, name, entry);
     }
 
     json_array_foreach(entries, i, entry) {
-        _cleanup_free_ char *name = lower_case(field_text(entry, "ArchStdEvent") ?: "");
+        _cleanup_free_ char *name = text_lower(field_text(entry, "ArchStdEvent") ?: "");
         json_t *parent = json_object_get(by_name, name);
 
         if (parent) {

@@ -2,19 +2,32 @@
 
 /* Counts, beside a recording, what topdown needs, and writes it into the notes. */
 
+#include <jansson.h>
+
 #include "common/buffer.h"
 #include "config/sampling.h"
 
 typedef struct TopdownMeter TopdownMeter;
 
 /* Counts for the sampling's CPUs, cgroup, unit or pids, or for `command` from its exec if that is
- * not 0. A host with no mechanism is no failure: the plan then gives the reason. */
+ * not 0. A host with no mechanism is no failure: the plan then gives the reason.
+ *
+ * Opening thousands of counters takes a while, so unless there is a command, a thread does that
+ * while the caller goes on. The meter fits its groups around the samplers that run by then. */
 int topdown_meter_new(const Sampling *sampling, pid_t command, TopdownMeter **ret, Error *error);
 void topdown_meter_free(TopdownMeter *meter);
 DEFINE_CLEANUP(TopdownMeter *, topdown_meter_free)
 
+/* Returns once the counters run, and whether there are any. */
+bool topdown_meter_wait(TopdownMeter *meter);
+
 /* Once at the start of each window. */
 void topdown_meter_put_plan(TopdownMeter *meter, Buffer *notes);
 
-/* About once a second, and with `last` at the end of each window. */
+/* About once a second, and with `last` at the end of each window. An old meter reads less
+ * often than it is asked to, unless `last` is set. */
 void topdown_meter_put_reading(TopdownMeter *meter, uint64_t time, bool last, Buffer *notes);
+
+/* Level 1 of the latest reading, as shares of 1: {"cpu": {"frontend_bound": 0.31, ...}}. What has
+ * no data is left out. */
+json_t *topdown_meter_shares(TopdownMeter *meter);

@@ -56,19 +56,6 @@ GoFrames go_frames_open(const void *table, size_t size, uint64_t text, uint64_t 
     return go;
 }
 
-static uint32_t cursor_varint(Cursor *cursor) {
-    uint32_t value = 0;
-
-    for (unsigned shift = 0; shift < 32; shift += 7) {
-        uint8_t byte = cursor_u8(cursor);
-
-        value |= (uint32_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            break;
-    }
-    return value;
-}
-
 /* The table has pairs: a zigzag change of the size, and how far the new size holds. */
 static int64_t find_frame_size(const GoFrames *go, uint32_t deltas, uint64_t pc, uint64_t address,
                                uint64_t *end) {

@@ -27,5 +27,8 @@ sources += files(
   'summary.c',
   'swap.c',
   'symbols.c',
+  'topdown-plan.c',
+  'topdown-reading.c',
+  'topdown-tally.c',
   'writer.c',
 )

@@ -15,14 +15,8 @@ static uint64_t note_digest(const Note *note) {
 
 static bool note_merger_wants(NoteMerger *merger, const Note *note, uint64_t since,
                               uint64_t until) {
-    /* Readings belong to the plan before them, however long before. */
-    if (note->type == NOTE_TOPDOWN_PLAN) {
-        uint64_t previous = TAKE_VALUE(merger->last_plan, note_digest(note));
-
-        return merger->last_plan != previous;
-    }
-
-    if (note->type == NOTE_IDENTITY || (note->type == NOTE_REMARK && note->time == 0)) {
+    if (note->type == NOTE_IDENTITY || note->type == NOTE_TOPDOWN_PLAN ||
+        (note->type == NOTE_REMARK && note->time == 0)) {
         size_t known = merger->timeless.count;
 
         u64map_put(&merger->timeless, note_digest(note), 1);

@@ -10,8 +10,7 @@
 /* All zeros is an empty one. */
 typedef struct NoteMerger {
     SymbolIndex *symbols;
-    U64Map timeless;    /* the digests of notes that every window repeats */
-    uint64_t last_plan; /* a digest too */
+    U64Map timeless; /* the digests of notes that every window repeats */
     Buffer pending, compressed;
 } NoteMerger;
 

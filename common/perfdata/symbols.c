@@ -21,63 +21,42 @@ struct SymbolIndex {
     IndexedTable *tables;
 };
 
-/* Unsigned LEB128. */
-static void put_number(Buffer *buffer, uint64_t value) {
-    for (; value >= 0x80; value >>= 7)
-        buffer_put_u8(buffer, value | 0x80);
-    buffer_put_u8(buffer, value);
-}
-
-static uint64_t take_number(Cursor *cursor) {
-    uint64_t value = 0;
-
-    for (unsigned shift = 0; shift < 64; shift += 7) {
-        uint8_t byte = cursor_u8(cursor);
-
-        value |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return value;
-    }
-    cursor->overrun = true;
-    return 0;
-}
-
 static void put_heading(Buffer *body, const SymbolTable *table) {
-    put_number(body, table->scope);
-    put_number(body, table->pid);
-    put_number(body, table->e_machine);
-    put_number(body, table->elf64);
-    put_number(body, table->build_id.size);
+    buffer_put_varint(body, table->scope);
+    buffer_put_varint(body, table->pid);
+    buffer_put_varint(body, table->e_machine);
+    buffer_put_varint(body, table->elf64);
+    buffer_put_varint(body, table->build_id.size);
     buffer_put(body, table->build_id.bytes, table->build_id.size);
 
-    put_number(body, table->n_segments);
+    buffer_put_varint(body, table->n_segments);
     for (size_t i = 0; i < table->n_segments; i++) {
-        put_number(body, table->segments[i].offset);
-        put_number(body, table->segments[i].address);
-        put_number(body, table->segments[i].size);
+        buffer_put_varint(body, table->segments[i].offset);
+        buffer_put_varint(body, table->segments[i].address);
+        buffer_put_varint(body, table->segments[i].size);
     }
 }
 
 static int take_heading(Cursor *cursor, SymbolTable *table) {
-    uint64_t scope = take_number(cursor);
+    uint64_t scope = cursor_varint(cursor);
 
-    table->pid = take_number(cursor);
-    table->e_machine = take_number(cursor);
-    table->elf64 = take_number(cursor);
+    table->pid = cursor_varint(cursor);
+    table->e_machine = cursor_varint(cursor);
+    table->elf64 = cursor_varint(cursor);
 
-    uint64_t id_size = take_number(cursor);
+    uint64_t id_size = cursor_varint(cursor);
     if (scope > SYMBOLS_JIT || id_size > BUILD_ID_MAX)
         return -EBADMSG;
     table->scope = scope;
     table->build_id.size = id_size;
     cursor_copy(cursor, table->build_id.bytes, id_size);
 
-    for (uint64_t n = take_number(cursor); n > 0 && !cursor->overrun; n--) {
+    for (uint64_t n = cursor_varint(cursor); n > 0 && !cursor->overrun; n--) {
         Segment *segment = ARRAY_APPEND(table->segments, table->n_segments);
 
-        segment->offset = take_number(cursor);
-        segment->address = take_number(cursor);
-        segment->size = take_number(cursor);
+        segment->offset = cursor_varint(cursor);
+        segment->address = cursor_varint(cursor);
+        segment->size = cursor_varint(cursor);
     }
     return cursor->overrun ? -EBADMSG : 0;
 }
@@ -89,10 +68,10 @@ static void put_symbols(Buffer *body, const SymbolTable *table) {
     for (size_t i = 0; i < table->n_symbols; i++) {
         const Symbol *symbol = &table->symbols[i];
 
-        put_number(body, symbol->start - previous);
-        put_number(body, symbol->size);
+        buffer_put_varint(body, symbol->start - previous);
+        buffer_put_varint(body, symbol->size);
         if (table->scope != SYMBOLS_BINARY)
-            put_number(body, symbol->since);
+            buffer_put_varint(body, symbol->since);
         buffer_put_string(body, symbol->name);
         if (table->scope == SYMBOLS_KERNEL)
             buffer_put_string(body, symbol->module ?: "");
@@ -105,10 +84,10 @@ static int take_symbols(Cursor *cursor, SymbolTable *table) {
     for (uint64_t start = 0; cursor->left > 0;) {
         Symbol *symbol = ARRAY_APPEND(table->symbols, table->n_symbols);
 
-        start += take_number(cursor);
+        start += cursor_varint(cursor);
         symbol->start = start;
-        symbol->size = take_number(cursor);
-        symbol->since = table->scope != SYMBOLS_BINARY ? take_number(cursor) : 0;
+        symbol->size = cursor_varint(cursor);
+        symbol->since = table->scope != SYMBOLS_BINARY ? cursor_varint(cursor) : 0;
         symbol->name = cursor_string(cursor);
         symbol->module = table->scope == SYMBOLS_KERNEL ? cursor_string(cursor) : "";
         if (symbol->size > UINT64_MAX - start)

@@ -1,0 +1,155 @@
+#include "collectors/topdown/topdown-counters.h"
+
+#include "collectors/topdown/counter-group.h"
+#include "common/alloc.h"
+#include "common/clock.h"
+
+/* The kernel gives the next group its turn every few milliseconds. */
+#define TURN_MAX (50 * NSEC_PER_MSEC)
+
+typedef struct OpenGroup {
+    CounterGroup counters;
+    TopdownCounts before;
+} OpenGroup;
+
+typedef struct Station {
+    HostCpu place;
+    OpenGroup *groups;
+} Station;
+
+struct TopdownCounters {
+    const TopdownChoice *choice;
+    Station *stations;
+    size_t n_stations;
+    uint64_t last_read;
+};
+
+static void station_done(Station *station, const TopdownPlan *plan) {
+    for (size_t g = 0; g < plan->n_groups; g++)
+        counter_group_done(&station->groups[g].counters);
+    free(station->groups);
+}
+
+static int add_station(TopdownCounters *counters, const TopdownTarget *target, Error *error) {
+    const TopdownChoice *choice = counters->choice;
+    const TopdownPlan *plan = choice->plan;
+    Station station = {target->place, NEW(OpenGroup, plan->n_groups)};
+    CounterOptions options = {
+        .user_only = choice->user_only,
+        .inherit = topdown_scope_is_tasks(choice->scope),
+        .from_exec = choice->scope->before_exec,
+    };
+    int r = 0;
+
+    for (size_t g = 0; g < plan->n_groups && r >= 0; g++)
+        r = counter_group_open(&choice->candidates[choice->chosen].recipe, &plan->groups[g], target,
+                               options, &station.groups[g].counters, error);
+    if (r >= 0) {
+        *ARRAY_APPEND(counters->stations, counters->n_stations) = station;
+        return 0;
+    }
+
+    /* The thread, the CPU or the cgroup may have gone since it was listed. */
+    station_done(&station, plan);
+    return r == -ESRCH || r == -ENODEV || (r == -ENOENT && target->flags) ? 0 : r;
+}
+
+int topdown_counters_open(const TopdownChoice *choice, TopdownCounters **ret, Error *error) {
+    _cleanup_(topdown_counters_freep) TopdownCounters *counters = NEW(TopdownCounters, 1);
+    size_t n;
+    _cleanup_free_ TopdownTarget *targets = topdown_scope_targets(choice->scope, choice->pmu, &n);
+
+    counters->choice = choice;
+    counters->last_read = clock_now();
+    for (size_t i = 0; i < n; i++) {
+        int r = add_station(counters, &targets[i], error);
+        if (r < 0)
+            return r;
+    }
+
+    *ret = TAKE_PTR(counters);
+    return 0;
+}
+
+void topdown_counters_free(TopdownCounters *counters) {
+    for (size_t i = 0; i < counters->n_stations; i++)
+        station_done(&counters->stations[i], counters->choice->plan);
+    free(counters->stations);
+    free(counters);
+}
+
+static uint64_t gain(uint64_t now, uint64_t before) {
+    return now > before ? now - before : 0;
+}
+
+/* Adds what the group has gained to `sum`, and returns how long it was enabled meanwhile. A read
+ * that fails, as it may while a task forks, leaves the gain to the next. */
+static uint64_t collect(OpenGroup *group, TopdownCounts *sum, TopdownHealth *health) {
+    TopdownCounts now;
+
+    int r = counter_group_read(&group->counters, &now);
+    health->broken |= r == -ENODEV;
+    if (r < 0)
+        return 0;
+
+    uint64_t enabled = gain(now.enabled, group->before.enabled);
+    sum->enabled += enabled;
+    sum->running += gain(now.running, group->before.running);
+    for (size_t i = 0; i < group->counters.n_fds; i++)
+        sum->counts[i] += gain(now.counts[i], group->before.counts[i]);
+    group->before = now;
+    return enabled;
+}
+
+/* A task's group also waits while the task is on CPUs that the group is not for. */
+static size_t find_starved(const TopdownCounters *counters, const uint64_t *longest_wait,
+                           const bool *ran) {
+    const TopdownChoice *choice = counters->choice;
+    const TopdownPlan *plan = choice->plan;
+    size_t size = 0;
+
+    if (topdown_scope_is_tasks(choice->scope) &&
+        (choice->hybrid || cpuset_count(&choice->scope->sampling->cpus) > 0))
+        return 0;
+
+    for (size_t g = 0; g < plan->n_groups; g++)
+        if (!ran[g] && longest_wait[g] > (plan->n_groups + 4) * TURN_MAX &&
+            plan->groups[g].n_events > 1)
+            size = MIN(size ?: SIZE_MAX, plan->groups[g].n_events);
+    return size;
+}
+
+TopdownHealth topdown_counters_read(TopdownCounters *counters, Buffer *into) {
+    const TopdownScope *scope = counters->choice->scope;
+    const TopdownPlan *plan = counters->choice->plan;
+    _cleanup_free_ TopdownCounts *row = NEW(TopdownCounts, plan->n_groups);
+    _cleanup_free_ uint64_t *longest_wait = NEW(uint64_t, plan->n_groups);
+    _cleanup_free_ bool *ran = NEW(bool, plan->n_groups);
+    bool always_on = !topdown_scope_is_tasks(scope) && !topdown_scope_is_cgroup(scope);
+    uint64_t now = clock_now(), row_enabled = 0;
+    TopdownHealth health = {0};
+
+    topdown_reading_put_head(into, plan, now - TAKE_VALUE(counters->last_read, now));
+    for (size_t i = 0; i < counters->n_stations; i++) {
+        Station *station = &counters->stations[i];
+
+        for (size_t g = 0; g < plan->n_groups; g++) {
+            uint64_t enabled = collect(&station->groups[g], &row[g], &health);
+
+            health.broken |= always_on && enabled == 0;
+            longest_wait[g] = MAX(longest_wait[g], enabled);
+            ran[g] |= row[g].running > 0;
+            row_enabled += enabled;
+        }
+
+        if (i + 1 < counters->n_stations &&
+            topdown_place_compare(&station->place, &station[1].place) == 0)
+            continue;
+        if (TAKE_VALUE(row_enabled, 0) > 0)
+            topdown_reading_put_row(into, plan, station->place, row);
+        memset(row, 0, plan->n_groups * sizeof(*row));
+    }
+
+    health.starved_size = find_starved(counters, longest_wait, ran);
+    return health;
+}

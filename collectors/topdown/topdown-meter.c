@@ -1,0 +1,301 @@
+#include "collectors/topdown/topdown-meter.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <signal.h>
+
+#include "collectors/host/architecture.h"
+#include "collectors/host/cpu-id.h"
+#include "collectors/host/host.h"
+#include "collectors/topdown/topdown-counters.h"
+#include "common/alloc.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/perfdata/notes.h"
+#include "common/perfdata/topdown-tally.h"
+#include "common/text.h"
+
+/* A reading interrupts every CPU and takes room. So the time between two grows with the meter's
+ * age: a capture gets every second, a recording that runs all day every tenth. */
+#define INTERVAL_MAX (10 * NSEC_PER_SEC)
+#define INTERVALS_PER_AGE 10
+
+/* The measuring of one core PMU. */
+typedef struct Gauge {
+    TopdownChoice choice;
+    TopdownCounters *counters; /* NULL if there is nothing to count */
+    Buffer reading;            /* the latest of these counters */
+    bool confirmed;
+    bool plan_is_noted;
+} Gauge;
+
+struct TopdownMeter {
+    Sampling sampling;
+    TopdownScope scope;
+    CpuSet online;
+
+    PmuList pmus;
+    Gauge *gauges;
+    size_t n_gauges;
+
+    /* While `starting`, the thread alone may touch the scope and the gauges. */
+    pthread_t thread;
+    bool starting;
+
+    bool new_window; /* which has none of the plans yet */
+    uint64_t born, last_reading;
+};
+
+static void gauge_stop(Gauge *gauge) {
+    topdown_counters_freep(&gauge->counters);
+    gauge->counters = NULL;
+    buffer_done(&gauge->reading);
+}
+
+static void gauge_start(Gauge *gauge) {
+    Error error;
+
+    if (!gauge->confirmed) {
+        topdown_choice_confirm(&gauge->choice);
+        gauge->confirmed = true;
+        gauge->plan_is_noted = false;
+    }
+    if (!gauge->counters && gauge->choice.plan->n_groups > 0 &&
+        topdown_counters_open(&gauge->choice, &gauge->counters, &error) < 0) {
+        topdown_choice_give_up(&gauge->choice, error.message);
+        gauge->plan_is_noted = false;
+    }
+}
+
+static void *start_gauges(void *userdata) {
+    TopdownMeter *meter = userdata;
+
+    for (size_t i = 0; i < meter->n_gauges; i++)
+        gauge_start(&meter->gauges[i]);
+    return NULL;
+}
+
+static bool has_events(const TopdownMeter *meter) {
+    for (size_t i = 0; i < meter->n_gauges; i++) {
+        const TopdownChoice *choice = &meter->gauges[i].choice;
+
+        if (choice->plan ? choice->plan->n_groups > 0 : choice->candidates[0].recipe.n_events > 0)
+            return true;
+    }
+    return false;
+}
+
+static void meter_start(TopdownMeter *meter) {
+    pthread_attr_t attributes;
+    sigset_t all;
+
+    if (has_events(meter) && !meter->scope.before_exec) {
+        sigfillset(&all);
+        pthread_attr_init(&attributes);
+        pthread_attr_setsigmask_np(&attributes, &all);
+        meter->starting = pthread_create(&meter->thread, &attributes, start_gauges, meter) == 0;
+        pthread_attr_destroy(&attributes);
+    }
+    if (!meter->starting) {
+        start_gauges(meter);
+        meter->scope.before_exec = false;
+    }
+}
+
+static bool meter_is_ready(TopdownMeter *meter, bool wait) {
+    if (meter->starting)
+        meter->starting = (wait ? pthread_join : pthread_tryjoin_np)(meter->thread, NULL) != 0;
+    return !meter->starting;
+}
+
+static void meter_forget_host(TopdownMeter *meter) {
+    for (size_t i = 0; i < meter->n_gauges; i++) {
+        gauge_stop(&meter->gauges[i]);
+        topdown_choice_done(&meter->gauges[i].choice);
+    }
+    free(TAKE_PTR(meter->gauges));
+    meter->n_gauges = 0;
+    pmu_list_done(&meter->pmus);
+}
+
+/* Without a core PMU, an operator's own table can still work from software events. */
+static const Pmu *make_stand_in(TopdownMeter *meter) {
+    Pmu *software = (Pmu *)pmu_list_find(&meter->pmus, "software");
+
+    if (!meter->sampling.metric_tables || !software)
+        return NULL;
+    software->cpus = meter->online;
+    software->cpuid = cpu_id_read(architecture_detect().e_machine, &meter->online, CPU_ID_TABLES);
+    return software;
+}
+
+static int meter_learn_host(TopdownMeter *meter, Error *error) {
+    int r = host_online_cpus(&meter->online);
+    if (r < 0)
+        return error_set(error, r, "cannot list the CPUs that are online: %m");
+
+    r = pmu_list_load(&meter->pmus, error);
+    if (r < 0)
+        return r;
+
+    meter->gauges = NEW(Gauge, MAX(meter->pmus.n_cores, 1));
+    do {
+        size_t i = meter->n_gauges++;
+        const Pmu *pmu = meter->pmus.n_cores > 0 ? &meter->pmus.pmus[i] : make_stand_in(meter);
+
+        r = topdown_choice_init(&meter->gauges[i].choice, &meter->scope, &meter->pmus, pmu, error);
+    } while (r >= 0 && meter->n_gauges < meter->pmus.n_cores);
+    return r;
+}
+
+int topdown_meter_new(const Sampling *sampling, pid_t command, TopdownMeter **ret, Error *error) {
+    _cleanup_(topdown_meter_freep) TopdownMeter *meter = NEW(TopdownMeter, 1);
+
+    sampling_copy(&meter->sampling, sampling);
+    topdown_scope_init(&meter->scope, &meter->sampling, command);
+    meter->born = meter->last_reading = clock_now();
+
+    int r = meter_learn_host(meter, error);
+    if (r < 0)
+        return r;
+    if (has_events(meter))
+        topdown_scope_follow(&meter->scope);
+    meter_start(meter);
+
+    *ret = TAKE_PTR(meter);
+    return 0;
+}
+
+void topdown_meter_free(TopdownMeter *meter) {
+    meter_is_ready(meter, true);
+    meter_forget_host(meter);
+    topdown_scope_done(&meter->scope);
+    sampling_done(&meter->sampling);
+    free(meter);
+}
+
+bool topdown_meter_wait(TopdownMeter *meter) {
+    return meter_is_ready(meter, true) && has_events(meter);
+}
+
+static void put_new_plans(TopdownMeter *meter, Buffer *notes) {
+    for (size_t i = 0; i < meter->n_gauges; i++) {
+        const char *text = meter->gauges[i].choice.plan_text;
+
+        if (meter->new_window || !meter->gauges[i].plan_is_noted)
+            note_put(notes, NOTE_TOPDOWN_PLAN, 0, text, strlen(text));
+        meter->gauges[i].plan_is_noted = true;
+    }
+    meter->new_window = false;
+}
+
+void topdown_meter_put_plan(TopdownMeter *meter, Buffer *notes) {
+    meter->new_window = true;
+    if (meter_is_ready(meter, false))
+        put_new_plans(meter, notes);
+}
+
+/* Returns whether a CPU has lost its counters. A group that never got its turn is split. */
+static bool gauge_read(Gauge *gauge, uint64_t time, Buffer *notes) {
+    gauge->reading.size = 0;
+    TopdownHealth health = topdown_counters_read(gauge->counters, &gauge->reading);
+
+    note_put(notes, NOTE_TOPDOWN_READING, time, gauge->reading.data, gauge->reading.size);
+    if (health.starved_size > 0 && health.starved_size <= gauge->choice.group_max) {
+        gauge_stop(gauge);
+        gauge->choice.group_max = health.starved_size - 1;
+        gauge->confirmed = false;
+    }
+    return health.broken;
+}
+
+/* Counters that follow tasks outlive any CPU, and new ones would miss the tasks' children. */
+static bool cpus_have_changed(const TopdownMeter *meter) {
+    CpuSet online;
+
+    return !topdown_scope_is_tasks(&meter->scope) && host_online_cpus(&online) >= 0 &&
+           !cpuset_equal(&online, &meter->online);
+}
+
+static bool reading_is_due(const TopdownMeter *meter, uint64_t time) {
+    uint64_t age = time > meter->born ? time - meter->born : 0;
+
+    /* Calls come only about once a second. */
+    return time + NSEC_PER_SEC / 2 >=
+           meter->last_reading + MIN(age / INTERVALS_PER_AGE, INTERVAL_MAX);
+}
+
+/* The PMUs' CPUs, and with SMT even their events, depend on which CPUs are online. */
+static void meter_relearn_host(TopdownMeter *meter) {
+    Error error;
+
+    meter_forget_host(meter);
+    if (meter_learn_host(meter, &error) < 0) {
+        log_warning("topdown has stopped: %s", error.message);
+        meter_forget_host(meter);
+    }
+}
+
+void topdown_meter_put_reading(TopdownMeter *meter, uint64_t time, bool last, Buffer *notes) {
+    if (!meter_is_ready(meter, last))
+        return;
+    put_new_plans(meter, notes);
+    if (!has_events(meter))
+        return;
+
+    bool new_cpus = cpus_have_changed(meter), new_cgroup = topdown_scope_follow(&meter->scope);
+    bool stopped = false;
+    if (!last && !new_cpus && !new_cgroup && !reading_is_due(meter, time))
+        return;
+
+    meter->last_reading = time;
+    for (size_t i = 0; i < meter->n_gauges; i++) {
+        Gauge *gauge = &meter->gauges[i];
+
+        if (!gauge->counters)
+            continue;
+        new_cpus |= gauge_read(gauge, time, notes);
+        if (new_cgroup)
+            gauge_stop(gauge);
+        stopped |= !gauge->counters;
+    }
+
+    if (new_cpus)
+        meter_relearn_host(meter);
+    if (new_cpus || stopped)
+        meter_start(meter);
+}
+
+static json_t *gauge_shares(const Gauge *gauge) {
+    const TopdownPlan *plan = gauge->choice.plan;
+    _cleanup_(topdown_tally_freep) TopdownTally *tally = topdown_tally_new(plan);
+    _cleanup_free_ TopdownCounts *row = NEW(TopdownCounts, plan->n_groups);
+    TopdownReading reading;
+    HostCpu place;
+
+    if (topdown_reading_open(gauge->reading.data, gauge->reading.size, &reading) < 0)
+        return NULL;
+    while (topdown_reading_next(&reading, plan, &place, row) > 0)
+        topdown_tally_add(tally, row);
+
+    _cleanup_free_ double *values = topdown_tally_evaluate(tally, reading.duration);
+    json_t *shares = json_object();
+
+    topdown_plan_settle(plan, values);
+    for (size_t i = 0; i < plan->n_metrics; i++)
+        if (plan->metrics[i].level == 1 && !isnan(values[i]))
+            json_object_set_new(shares, plan->metrics[i].name, json_real(values[i]));
+    return shares;
+}
+
+json_t *topdown_meter_shares(TopdownMeter *meter) {
+    json_t *by_pmu = json_object();
+
+    for (size_t i = 0; meter_is_ready(meter, false) && i < meter->n_gauges; i++) {
+        _cleanup_json_ json_t *shares = gauge_shares(&meter->gauges[i]);
+
+        if (json_object_size(shares) > 0)
+            json_object_set(by_pmu, meter->gauges[i].choice.plan->pmu, shares);
+    }
+    return by_pmu;
+}
