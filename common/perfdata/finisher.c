@@ -1,10 +1,12 @@
 #include "common/perfdata/finisher.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
+#include "common/perfdata/merge.h"
 #include "common/perfdata/note-merger.h"
-#include "common/perfdata/perf-file.h"
 #include "common/perfdata/writer.h"
+#include "common/strv.h"
 
 static int copy_records(const PerfFile *journal, Writer *writer) {
     uint8_t block[64 * KIB];
@@ -33,8 +35,8 @@ static int finish_by_copying(const PerfFile *journal, const FinishOptions *optio
         .n_lost = journal->footer.summary.n_lost,
     };
 
-    if (journal->damage && options->warn)
-        options->warn(options->userdata, journal->damage);
+    if (journal->damage)
+        finish_report_damage(options, &notes, "the journal", journal->damage);
 
     int r = writer_begin(&writer, out_fd, &journal->header, options, error);
     if (r < 0)
@@ -69,5 +71,31 @@ int finish_journal(int journal_fd, const FinishOptions *options, int out_fd, Fin
     if (r < 0)
         return error_set(error, r, "cannot read the journal: %m");
 
-    return finish_by_copying(&journal, options, out_fd, ret, error);
+    if (options->compress == journal.header.compressed && !options->pipe && !options->since_wall &&
+        !options->until_wall)
+        return finish_by_copying(&journal, options, out_fd, ret, error);
+
+    _cleanup_(plan_done) Plan plan = {.options = options};
+    Reader *reader;
+
+    r = reader_open_fd(fcntl(journal_fd, F_DUPFD_CLOEXEC, 0), "the journal", &reader, error);
+    if (r >= 0)
+        r = plan_add(&plan, "the journal", reader, error);
+    return r < 0 ? r : merge_run(&plan, out_fd, ret, error);
+}
+
+int finish_files(char *const *paths, const FinishOptions *options, int out_fd, FinishResult *ret,
+                 Error *error) {
+    _cleanup_(plan_done) Plan plan = {.options = options, .several = strv_length(paths) > 1};
+
+    STRV_FOREACH(path, paths) {
+        Reader *reader;
+
+        int r = plan_open(&plan, *path, &reader, error);
+        if (r > 0)
+            r = plan_add(&plan, *path, reader, error);
+        if (r < 0)
+            return r;
+    }
+    return merge_run(&plan, out_fd, ret, error);
 }

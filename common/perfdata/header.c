@@ -38,6 +38,32 @@ void perf_header_add_binary(PerfHeader *header, const PerfBinary *binary) {
     *ARRAY_APPEND(header->binaries, header->n_binaries) = copy;
 }
 
+static int span_compare(const void *a, const void *b) {
+    return CMP(((const PerfSpan *)a)->since, ((const PerfSpan *)b)->since);
+}
+
+static bool span_continues(const PerfSpan *span, const PerfSpan *next) {
+    uint64_t expected_wall = span->since_wall + (next->since - span->since);
+
+    return next->since <= span->until + SPAN_SLACK &&
+           next->since_wall - expected_wall + SPAN_SLACK <= 2 * SPAN_SLACK;
+}
+
+void perf_header_join_spans(PerfHeader *header) {
+    PerfSpan *last = header->spans;
+
+    if (header->n_spans == 0)
+        return;
+
+    qsort(header->spans, header->n_spans, sizeof(PerfSpan), span_compare);
+    for (size_t i = 1; i < header->n_spans; i++)
+        if (span_continues(last, &header->spans[i]))
+            last->until = MAX(last->until, header->spans[i].until);
+        else
+            *++last = header->spans[i];
+    header->n_spans = last - header->spans + 1;
+}
+
 uint64_t perf_header_wall(const PerfHeader *header, uint64_t time) {
     if (header->n_spans == 0)
         return header->reference_wall ? header->reference_wall + (time - header->reference_time)

@@ -5,6 +5,7 @@
 #include <linux/perf_event.h>
 
 #include "common/buffer.h"
+#include "common/clock.h"
 #include "common/host-info.h"
 #include "common/perfdata/build-id.h"
 
@@ -28,6 +29,9 @@ typedef struct PerfSpan {
     uint64_t since, until;
     uint64_t since_wall;
 } PerfSpan;
+
+/* A shorter break, or a smaller step of the wall clock, is only the noise of reading two clocks. */
+#define SPAN_SLACK (20 * NSEC_PER_MSEC)
 
 static inline uint64_t perf_span_until_wall(const PerfSpan *span) {
     return span->since_wall + (span->until - span->since);
@@ -59,6 +63,9 @@ void perf_header_done(PerfHeader *header);
 
 void perf_header_add_event(PerfHeader *header, const PerfEvent *event);
 void perf_header_add_binary(PerfHeader *header, const PerfBinary *binary);
+
+/* Sorts the spans, and makes one of those that touch. */
+void perf_header_join_spans(PerfHeader *header);
 
 /* The wall-clock time of an instant on the samples' clock; 0 if the file does not tell. */
 uint64_t perf_header_wall(const PerfHeader *header, uint64_t time);

@@ -6,7 +6,7 @@
 #include "common/alloc.h"
 #include "common/perfdata/machine.h"
 #include "common/perfdata/order.h"
-#include "common/perfdata/spool.h"
+#include "common/perfdata/scratch.h"
 #include "common/perfdata/stream.h"
 #include "common/perfdata/swap.h"
 #include "common/u64map.h"
@@ -90,16 +90,16 @@ static int make_seekable(int *fd, Error *error) {
     if (!S_ISFIFO(st.st_mode) && !S_ISSOCK(st.st_mode))
         return error_set(error, -EMEDIUMTYPE, "it is a terminal or device, not a file or pipe");
 
-    _cleanup_close_ int spool = spool_open(NULL, error);
-    if (spool < 0)
-        return spool;
+    _cleanup_close_ int scratch = scratch_open(NULL, error);
+    if (scratch < 0)
+        return scratch;
 
-    int r = spool_copy(*fd, spool);
+    int r = scratch_copy(*fd, scratch);
     if (r < 0)
         return error_set(error, r, "cannot copy it to a temporary file: %m");
 
     close(*fd);
-    *fd = TAKE_FD(spool);
+    *fd = TAKE_FD(scratch);
     return 0;
 }
 

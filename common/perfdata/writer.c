@@ -6,13 +6,13 @@
 #include "common/io.h"
 #include "common/perfdata/feature.h"
 #include "common/perfdata/packer.h"
-#include "common/perfdata/spool.h"
+#include "common/perfdata/scratch.h"
 
 #define WRITE_SIZE (32 * KIB)
 #define ATTR_ENTRY_SIZE (STORED_ATTR_SIZE + 2 * sizeof(uint64_t))
 
 static int writer_target(const Writer *writer) {
-    return writer->spool_fd >= 0 ? writer->spool_fd : writer->fd;
+    return writer->scratch_fd >= 0 ? writer->scratch_fd : writer->fd;
 }
 
 static void writer_write(Writer *writer, const void *data, size_t size) {
@@ -106,15 +106,15 @@ int writer_begin(Writer *writer, int fd, const PerfHeader *header, const FinishO
                  Error *error) {
     _cleanup_(buffer_done) Buffer attrs = {0};
 
-    *writer = (Writer){.options = options, .fd = fd, .spool_fd = -1};
+    *writer = (Writer){.options = options, .fd = fd, .scratch_fd = -1};
     if (options->pipe)
         return writer_begin_pipe(writer, header, error);
 
     off_t start = lseek(fd, 0, SEEK_CUR);
     if (start >= 0 && !(fcntl(fd, F_GETFL) & O_APPEND))
         writer->start = start;
-    else if ((writer->spool_fd = spool_open(options->spool_directory, error)) < 0)
-        return writer->spool_fd;
+    else if ((writer->scratch_fd = scratch_open(options->spool_directory, error)) < 0)
+        return writer->scratch_fd;
 
     buffer_put_zeros(&writer->pending, PERF_HEADER_SIZE);
     writer->size = PERF_HEADER_SIZE;
@@ -204,10 +204,10 @@ int writer_end(Writer *writer, const PerfHeader *header, const Buffer *notes, Fi
     else
         writer_end_file(writer, header, notes, &summary);
 
-    if (writer->failure == 0 && writer->spool_fd >= 0)
-        writer->failure = lseek(writer->spool_fd, 0, SEEK_SET) < 0
+    if (writer->failure == 0 && writer->scratch_fd >= 0)
+        writer->failure = lseek(writer->scratch_fd, 0, SEEK_SET) < 0
                               ? negative_errno()
-                              : spool_copy(writer->spool_fd, writer->fd);
+                              : scratch_copy(writer->scratch_fd, writer->fd);
     if (writer->failure < 0)
         return error_set(error, writer->failure, "cannot write the recording: %m");
 
@@ -218,6 +218,6 @@ int writer_end(Writer *writer, const PerfHeader *header, const Buffer *notes, Fi
 }
 
 void writer_done(Writer *writer) {
-    closep(&writer->spool_fd);
+    closep(&writer->scratch_fd);
     buffer_done(&writer->pending);
 }

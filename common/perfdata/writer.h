@@ -8,7 +8,7 @@
 typedef struct Writer {
     const FinishOptions *options;
     int fd;
-    int spool_fd;   /* stands in for an `fd` that cannot seek back to the header */
+    int scratch_fd; /* stands in for an `fd` that cannot seek back to the header */
     uint64_t start; /* where in the descriptor the file begins */
 
     Buffer pending;
@@ -17,7 +17,7 @@ typedef struct Writer {
     int failure;       /* the first; later writes do nothing */
 } Writer;
 
-#define WRITER_INIT ((Writer){.fd = -1, .spool_fd = -1})
+#define WRITER_INIT ((Writer){.fd = -1, .scratch_fd = -1})
 
 /* The header's events must be final. In pipe mode all of it must be. */
 int writer_begin(Writer *writer, int fd, const PerfHeader *header, const FinishOptions *options,

@@ -1,11 +1,11 @@
-#include "common/perfdata/spool.h"
+#include "common/perfdata/scratch.h"
 
 #include <fcntl.h>
 
 #include "common/alloc.h"
 #include "common/io.h"
 
-int spool_open(const char *directory, Error *error) {
+int scratch_open(const char *directory, Error *error) {
     directory = directory ?: secure_getenv("TMPDIR") ?: "/var/tmp";
 
     _cleanup_free_ char *path = xasprintf("%s/.tacho.XXXXXX", directory);
@@ -19,7 +19,7 @@ int spool_open(const char *directory, Error *error) {
     return fd;
 }
 
-int spool_copy(int from, int to) {
+int scratch_copy(int from, int to) {
     uint8_t block[64 * KIB];
 
     for (;;) {

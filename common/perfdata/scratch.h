@@ -5,7 +5,7 @@
 #include "common/error.h"
 
 /* Returns a file without a name, in `directory` or else the one for large temporary files. */
-int spool_open(const char *directory, Error *error);
+int scratch_open(const char *directory, Error *error);
 
 /* Copies from the position of one descriptor to its end. */
-int spool_copy(int from, int to);
+int scratch_copy(int from, int to);

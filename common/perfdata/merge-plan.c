@@ -1,0 +1,349 @@
+#include "common/perfdata/merge-plan.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "common/alloc.h"
+#include "common/perfdata/format.h"
+#include "common/perfdata/notes.h"
+#include "common/perfdata/tracing-data.h"
+#include "common/text.h"
+
+void finish_warn(const FinishOptions *options, const char *format, ...) {
+    va_list arguments;
+    Error warning;
+
+    va_start(arguments, format);
+    vsnprintf(warning.message, sizeof(warning.message), format, arguments);
+    va_end(arguments);
+    if (options->warn)
+        options->warn(options->userdata, warning.message);
+}
+
+void plan_close(const Plan *plan, Source *source) {
+    if (source->reader != plan->model)
+        reader_free(source->reader);
+    source->reader = NULL;
+}
+
+static void source_done(const Plan *plan, Source *source) {
+    plan_close(plan, source);
+    free(source->recording);
+    perf_header_done(&(PerfHeader){.events = source->events, .n_events = source->n_events});
+}
+
+void plan_done(Plan *plan) {
+    for (size_t i = 0; i < plan->n_sources; i++)
+        source_done(plan, &plan->sources[i]);
+    free(plan->sources);
+    reader_free(plan->model);
+    perf_header_done(&plan->header);
+    free(plan->ids);
+}
+
+int plan_open(const Plan *plan, const char *path, Reader **ret, Error *error) {
+    Error cause;
+
+    int r = reader_open(path, ret, &cause);
+    if (r >= 0)
+        return 1;
+
+    /* These are the source's own trouble. Any other would hit the next source too. */
+    if (!plan->several ||
+        (r != -ENOENT && r != -EBADMSG && r != -EMEDIUMTYPE && r != -ENODATA && r != -EIO))
+        return error_set(error, r, "%s", cause.message);
+
+    finish_warn(plan->options, "%s; it is left out", cause.message);
+    return 0;
+}
+
+bool span_clip(PerfSpan *span, uint64_t since, uint64_t until) {
+    if (span->since >= until || span->until < since || (span->until == since && since > 0))
+        return false;
+
+    if (since > span->since) {
+        span->since_wall += since - span->since;
+        span->since = since;
+    }
+    span->until = MIN(span->until, until);
+    return true;
+}
+
+/* The instant on the samples' clock, were the span to reach that far. */
+static uint64_t span_time(const PerfSpan *span, uint64_t wall) {
+    if (wall < span->since_wall)
+        return span->since - MIN(span->since, span->since_wall - wall);
+    return span->since + MIN(wall - span->since_wall, UINT64_MAX - span->since);
+}
+
+/* False if the source has nothing in the wanted span. */
+static bool source_set_bounds(Source *source, const PerfSpan *spans, size_t n_spans,
+                              const FinishOptions *options) {
+    bool found = false;
+
+    for (size_t i = 0; i < n_spans; i++) {
+        PerfSpan span = spans[i];
+        uint64_t since = options->since_wall ? span_time(&span, options->since_wall) : 0;
+        uint64_t until = options->until_wall ? span_time(&span, options->until_wall) : UINT64_MAX;
+
+        if (!span_clip(&span, since, until))
+            continue;
+        if (!found) {
+            source->since = since;
+            source->start = span.since;
+        }
+        source->until = until;
+        source->end = MAX(source->end, span.until);
+        found = true;
+    }
+    return found;
+}
+
+/* Only tacho's own records can be taken apart and put together again. */
+static bool header_can_merge(const PerfHeader *header) {
+    for (size_t i = 0; i < header->n_events; i++) {
+        const struct perf_event_attr *attr = &header->events[i].attr;
+
+        if ((attr->sample_type & ~(PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW)) !=
+                STORED_SAMPLE_TYPE ||
+            !attr->sample_id_all)
+            return false;
+    }
+    return header->n_spans > 0;
+}
+
+static bool same_text(const char *a, const char *b) {
+    return streq(a ?: "", b ?: "");
+}
+
+static int plan_check_host(const Plan *plan, const char *path, const PerfHeader *header,
+                           Error *error) {
+    const HostInfo *a = &reader_header(plan->model)->host, *b = &header->host;
+    bool same_boot = a->boot_id && same_text(a->boot_id, b->boot_id);
+    const char *why;
+
+    if (same_boot && !plan->foreign && header_can_merge(header))
+        return 0;
+
+    if (!same_text(a->hostname, b->hostname) ||
+        (a->machine_id && b->machine_id && !streq(a->machine_id, b->machine_id)))
+        why = "they are from different hosts";
+    else if (a->boot_id && b->boot_id && !same_boot)
+        why = "they are from different boots";
+    else
+        why = "they may be from different boots, which only tacho's own recordings tell";
+    return error_set(error, -EXDEV,
+                     "cannot merge '%s' and '%s': %s; write each to a file of its own",
+                     plan->model_path, path, why);
+}
+
+static char *notes_recording_name(const Buffer *notes) {
+    Note note;
+
+    for (size_t offset = 0; note_next(notes, &offset, &note) > 0;)
+        if (note.type == NOTE_IDENTITY) {
+            _cleanup_json_ json_t *identity = note_to_json(&note);
+
+            return xstrdup(json_string_value(json_object_get(identity, "recording")) ?: "");
+        }
+    return xstrdup("");
+}
+
+static void source_describe(Source *source, const Reader *reader) {
+    const PerfHeader *header = reader_header(reader);
+    PerfHeader copy = {0};
+
+    for (size_t i = 0; i < header->n_events; i++) {
+        PerfEvent event = header->events[i];
+
+        event.n_ids = 0;
+        perf_header_add_event(&copy, &event);
+    }
+    source->events = copy.events;
+    source->n_events = copy.n_events;
+    source->recording = notes_recording_name(reader_notes(reader));
+    source->first_sample = MAX(header->first_sample, source->since);
+    source->last_sample = MIN(header->last_sample, source->until);
+}
+
+/* A journal is renamed when it is finished, and what came through a pipe has no name. */
+static bool reader_can_reopen(const Reader *reader, const char *path) {
+    const PerfFile *file = reader_file(reader);
+    struct stat st;
+
+    return file->layout != LAYOUT_JOURNAL && !streq(path, "-") && fstat(file->fd, &st) == 0 &&
+           st.st_nlink > 0;
+}
+
+int plan_add(Plan *plan, const char *path, Reader *taken, Error *error) {
+    _cleanup_(reader_freep) Reader *reader = taken;
+    const PerfHeader *header = reader_header(reader);
+    const FinishOptions *options = plan->options;
+    bool foreign = !header_can_merge(header);
+    Source source = {.path = path};
+
+    if (foreign && plan->several && reader_damage(reader)) {
+        finish_warn(options, "'%s' is left out: %s", path, reader_damage(reader));
+        return 0;
+    }
+    if (foreign && (options->since_wall || options->until_wall) && !header->reference_wall)
+        return error_set(error, -EINVAL, "cannot cut '%s' by time: it has no wall-clock reference",
+                         path);
+
+    PerfSpan always = {.until = UINT64_MAX, .since_wall = perf_header_wall(header, 0)};
+    if (!source_set_bounds(&source, foreign ? &always : header->spans,
+                           foreign ? 1 : header->n_spans, options))
+        return 0;
+
+    int r = plan->model ? plan_check_host(plan, path, header, error) : 0;
+    if (r < 0)
+        return r;
+
+    source_describe(&source, reader);
+    tracing_data_merge(&plan->header.tracing_data, &header->tracing_data);
+    if (!plan->model) {
+        plan->model = reader;
+        plan->model_path = path;
+        plan->foreign = foreign;
+    }
+    if (reader == plan->model || !reader_can_reopen(reader, path))
+        source.reader = TAKE_PTR(reader);
+    *ARRAY_APPEND(plan->sources, plan->n_sources) = source;
+    return 0;
+}
+
+/* Which source last fed each event of the new file, and with which of its own events. */
+typedef struct EventUse {
+    const Source *source;
+    const PerfEvent *event;
+} EventUse;
+
+/* Samples carry their periods, so the rate may differ. */
+static bool event_is_same(const PerfEvent *a, const PerfEvent *b) {
+    return streq(a->name, b->name) && a->group_size == b->group_size &&
+           a->attr.type == b->attr.type && a->attr.config == b->attr.config &&
+           a->attr.sample_type == b->attr.sample_type &&
+           a->attr.exclude_user == b->attr.exclude_user &&
+           a->attr.exclude_kernel == b->attr.exclude_kernel;
+}
+
+static bool source_has_samples(const Source *source) {
+    return source->last_sample > 0 && source->last_sample >= source->first_sample;
+}
+
+/* Whether `n` events of the source can go on where those of `uses` have left off. */
+static bool events_can_continue(const EventUse *uses, const Source *source, const PerfEvent *events,
+                                size_t n) {
+    for (size_t i = 0; i < n; i++)
+        if (!event_is_same(uses[i].event, &events[i]) || uses[i].source == source ||
+            (uses[i].source->last_sample > source->first_sample && source_has_samples(source)))
+            return false;
+    return true;
+}
+
+static bool plan_has_event_name(const Plan *plan, const char *name) {
+    for (size_t i = 0; i < plan->header.n_events; i++)
+        if (streq(plan->header.events[i].name, name))
+            return true;
+    return false;
+}
+
+/* Reports add up events of one name, so each gets its own. */
+static void plan_add_event(Plan *plan, const Source *source, PerfEvent event) {
+    _cleanup_free_ char *name = xstrdup(event.name);
+    uint64_t id = plan->header.n_events + 1;
+
+    if (plan_has_event_name(plan, name) && *source->recording)
+        free(TAKE_VALUE(name, xasprintf("%s@%s", event.name, source->recording)));
+    if (plan_has_event_name(plan, name))
+        free(TAKE_VALUE(name, xasprintf("%s@%u", event.name, (unsigned)id)));
+
+    event.name = name;
+    event.ids = &id;
+    event.n_ids = 1;
+    perf_header_add_event(&plan->header, &event);
+}
+
+/* Finds the place of a group, or of an event on its own. Its own recording's is the best. */
+static size_t plan_place_events(const Plan *plan, const EventUse *uses, const Source *source,
+                                const PerfEvent *events, size_t n) {
+    size_t place = plan->header.n_events;
+
+    for (size_t at = 0; at + n <= plan->header.n_events; at++)
+        if (events_can_continue(uses + at, source, events, n)) {
+            if (streq(uses[at].source->recording, source->recording))
+                return at;
+            place = MIN(place, at);
+        }
+    return place;
+}
+
+static int plan_join_events(Plan *plan, Error *error) {
+    _cleanup_free_ EventUse *uses = NULL;
+
+    for (Source *source = plan->sources; source < plan->sources + plan->n_sources; source++) {
+        source->first_id = plan->n_ids;
+
+        for (size_t i = 0, n; i < source->n_events; i += n) {
+            n = MAX(source->events[i].group_size, 1);
+            size_t at = plan_place_events(plan, uses, source, source->events + i, n);
+            if (at + n > EVENTS_MAX)
+                return error_set(error, -E2BIG, "cannot merge more than %d events", EVENTS_MAX);
+
+            uses = array_reserve(uses, at + n, sizeof(EventUse));
+            for (size_t j = 0; j < n; j++) {
+                bool is_new = at + j == plan->header.n_events;
+
+                if (is_new)
+                    plan_add_event(plan, source, source->events[i + j]);
+                if (is_new || source->last_sample >= uses[at + j].source->last_sample)
+                    uses[at + j] = (EventUse){source, &source->events[i + j]};
+                *ARRAY_APPEND(plan->ids, plan->n_ids) = at + j + 1;
+            }
+        }
+    }
+    return 0;
+}
+
+static int source_compare(const void *left, const void *right) {
+    const Source *a = left, *b = right;
+
+    return CMP(a->start, b->start) ?: strcmp(a->recording, b->recording) ?: CMP(b->end, a->end);
+}
+
+/* A window that closes while its folder is being listed is seen both as a journal and finished. */
+static void plan_drop_copies(Plan *plan) {
+    size_t n = 1;
+
+    for (size_t i = 1; i < plan->n_sources; i++) {
+        Source *source = &plan->sources[i], *previous = &plan->sources[n - 1];
+
+        if (source->start == previous->start && streq(source->recording, previous->recording) &&
+            source->first_sample == previous->first_sample)
+            source_done(plan, source);
+        else
+            plan->sources[n++] = *source;
+    }
+    plan->n_sources = n;
+}
+
+int plan_complete(Plan *plan, Error *error) {
+    if (plan->n_sources == 0)
+        return error_set(error, -ENODATA, "%s",
+                         plan->options->since_wall || plan->options->until_wall
+                             ? "nothing was recorded in that span"
+                             : "there is no recording to read");
+
+    if (plan->foreign) {
+        const PerfHeader *header = reader_header(plan->model);
+
+        for (size_t i = 0; i < header->n_events; i++)
+            perf_header_add_event(&plan->header, &header->events[i]);
+        return 0;
+    }
+
+    qsort(plan->sources, plan->n_sources, sizeof(Source), source_compare);
+    plan_drop_copies(plan);
+    return plan_join_events(plan, error);
+}
