@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "cli/command.h"
+#include "collectors/binaries/inspector.h"
 #include "common/log.h"
 
 typedef struct Command {
@@ -10,6 +11,7 @@ typedef struct Command {
 } Command;
 
 static const Command commands[] = {
+    {INSPECTOR_COMMAND, inspector_main, NULL},
     {0},
 };
 

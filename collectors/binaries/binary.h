@@ -35,6 +35,9 @@ DEFINE_CLEANUP(BinarySet *, binary_set_free)
 /* Lets go of what has not been used lately. Call it every few seconds. */
 void binary_set_trim(BinarySet *set);
 
+/* What the child that parses files has used, its predecessors included. */
+uint64_t binary_set_cpu_time(BinarySet *set);
+
 /* Returns a new reference. This runs for every mapping on the host, and makes no system call. */
 Binary *binary_set_get(BinarySet *set, const BinaryKey *key);
 Binary *binary_ref(Binary *binary);

@@ -3,6 +3,7 @@
 /* The code of the running kernel: its image, modules and BPF programs. */
 
 #include "common/perfdata/record.h"
+#include "common/perfdata/symbols.h"
 
 typedef struct KernelCode KernelCode;
 
@@ -25,11 +26,18 @@ KernelCode *kernel_code_new(void);
 void kernel_code_free(KernelCode *kernel);
 DEFINE_CLEANUP(KernelCode *, kernel_code_free)
 
+/* Starts reading the kernel's symbols on a thread, unless that has been done. The calls below wait
+ * for it, and meanwhile run `wait` every few milliseconds, which must not call back in. */
+void kernel_code_prepare(KernelCode *kernel, void (*wait)(void *userdata), void *userdata);
+
 /* Always has the build id. The addresses are 0 if the kernel hides them. */
 const KernelRegion *kernel_code_image(KernelCode *kernel);
 
 /* Valid until the next call that is not const; NULL if unknown. */
 const KernelRegion *kernel_code_find(KernelCode *kernel, uint64_t address, uint64_t time);
+
+/* The names are valid until the next call that is not const. */
+bool kernel_code_symbol(KernelCode *kernel, uint64_t address, uint64_t time, Symbol *ret);
 
 /* Takes a KSYMBOL record from the kernel. */
 void kernel_code_apply(KernelCode *kernel, const Record *record);

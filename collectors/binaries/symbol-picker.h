@@ -20,6 +20,10 @@ void symbol_picker_add_kernel(SymbolPicker *picker, uint64_t address, uint64_t t
 void symbol_picker_add_jit(SymbolPicker *picker, pid_t pid, uint64_t image, uint64_t address,
                            uint64_t time);
 
+/* Best called first, for each mapping of such code: it lets the map of a process be found, and told
+ * from an earlier one of that pid, even after the process has gone. */
+void symbol_picker_expect_jit(SymbolPicker *picker, uint64_t image, const BinaryUse *use);
+
 /* Appends NOTE_SYMBOLS for what was added and is not in this window yet. Runs about once a second,
  * and with `last` at the window's end. */
 void symbol_picker_put(SymbolPicker *picker, bool last, Buffer *notes);

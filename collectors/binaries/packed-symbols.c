@@ -1,0 +1,95 @@
+#include "collectors/binaries/packed-symbols.h"
+
+#include "common/alloc.h"
+#include "common/cursor.h"
+
+/* A block is a count, that many extents, and their names. */
+#define BLOCK_SYMBOLS 256
+
+typedef struct Extent {
+    uint32_t gap, size;
+} Extent;
+
+static void table_close_block(PackedSymbols *table) {
+    _cleanup_(buffer_done) Buffer block = {0};
+
+    if (table->extents.size == 0)
+        return;
+    buffer_put_u32(&block, table->extents.size / sizeof(Extent));
+    buffer_put(&block, table->extents.data, TAKE_VALUE(table->extents.size, 0));
+    buffer_put(&block, table->names.data, TAKE_VALUE(table->names.size, 0));
+
+    if (!table->compressor)
+        table->compressor = must_allocate(ZSTD_createCCtx());
+    size_t room = ZSTD_compressBound(block.size);
+    size_t size = ZSTD_compressCCtx(table->compressor, buffer_reserve(&table->data, room), room,
+                                    block.data, block.size, 1);
+    if (ZSTD_isError(size))
+        return;
+
+    *ARRAY_APPEND(table->blocks, table->n_blocks) =
+        (PackedBlock){table->first, table->data.size, size};
+    table->data.size += size;
+}
+
+void packed_symbols_add(PackedSymbols *table, uint64_t start, uint64_t end, const char *name) {
+    if (start < table->end || end <= start || end - start > UINT32_MAX)
+        return;
+    if (table->extents.size == BLOCK_SYMBOLS * sizeof(Extent) || start - table->end > UINT32_MAX)
+        table_close_block(table);
+    if (table->extents.size == 0)
+        table->first = table->end = start;
+
+    buffer_put(&table->extents, &(Extent){start - table->end, end - start}, sizeof(Extent));
+    buffer_put_string(&table->names, name);
+    table->end = end;
+}
+
+void packed_symbols_finish(PackedSymbols *table) {
+    table_close_block(table);
+    ZSTD_freeCCtx(TAKE_PTR(table->compressor));
+    buffer_done(&table->extents);
+    buffer_done(&table->names);
+    table->data.data = xreallocarray(table->data.data, table->data.size, 1);
+    table->data.capacity = table->data.size;
+}
+
+void packed_symbols_done(PackedSymbols *table) {
+    packed_symbols_finish(table);
+    buffer_done(&table->data);
+    free(table->blocks);
+    *table = (PackedSymbols){0};
+}
+
+static Cursor block_unpack(const PackedSymbols *table, const PackedBlock *block, Buffer *scratch) {
+    const void *packed = table->data.data + block->offset;
+    size_t size = ZSTD_getFrameContentSize(packed, block->size);
+
+    size = ZSTD_decompress(buffer_reserve(scratch, size), size, packed, block->size);
+    return (Cursor){.at = scratch->data, .left = ZSTD_isError(size) ? 0 : size};
+}
+
+bool packed_symbols_find(const PackedSymbols *table, uint64_t at, Buffer *scratch, Symbol *ret) {
+    size_t after = 0;
+
+    while (after < table->n_blocks && table->blocks[after].start <= at)
+        after++;
+    if (after == 0)
+        return false;
+
+    Cursor names = block_unpack(table, &table->blocks[after - 1], scratch);
+    Cursor extents = {.left = cursor_u32(&names) * sizeof(Extent)};
+    extents.at = cursor_take(&names, extents.left);
+
+    for (uint64_t end = table->blocks[after - 1].start; extents.at && extents.left > 0;) {
+        uint64_t start = end + cursor_u32(&extents);
+        const char *name = cursor_string(&names);
+
+        end = start + cursor_u32(&extents);
+        if (start <= at && at < end) {
+            *ret = (Symbol){.start = start, .size = end - start, .name = name, .module = ""};
+            return true;
+        }
+    }
+    return false;
+}

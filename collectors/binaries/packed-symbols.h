@@ -1,0 +1,33 @@
+#pragma once
+
+/* A large symbol table that is seldom searched, held in small compressed blocks. */
+
+#include <zstd.h>
+
+#include "common/perfdata/symbols.h"
+
+typedef struct PackedBlock {
+    uint64_t start;
+    uint32_t offset, size;
+} PackedBlock;
+
+/* All zeros is an empty table. */
+typedef struct PackedSymbols {
+    PackedBlock *blocks;
+    size_t n_blocks;
+    Buffer data;
+
+    /* While it is being filled. */
+    ZSTD_CCtx *compressor;
+    Buffer extents, names;
+    uint64_t first, end;
+} PackedSymbols;
+
+void packed_symbols_done(PackedSymbols *table);
+
+/* In ascending order, without overlaps. */
+void packed_symbols_add(PackedSymbols *table, uint64_t start, uint64_t end, const char *name);
+void packed_symbols_finish(PackedSymbols *table);
+
+/* The name leads into `scratch`. */
+bool packed_symbols_find(const PackedSymbols *table, uint64_t at, Buffer *scratch, Symbol *ret);
