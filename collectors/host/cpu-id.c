@@ -117,6 +117,29 @@ char *cpu_id_read(uint32_t e_machine, const CpuSet *cpus, CpuIdForm form) {
     }
 }
 
+char *cpu_id_take_kind(uint32_t e_machine, CpuSet *cpus, CpuSet *ret_alike) {
+    CpuSet alike = {0}, others = {0};
+    char *first = NULL;
+
+    if (e_machine != EM_AARCH64) {
+        *ret_alike = TAKE_STRUCT(*cpus);
+        return cpu_id_read(e_machine, ret_alike, CPU_ID_TABLES);
+    }
+
+    CPUSET_FOREACH(cpu, cpus) {
+        CpuSet one = {0};
+
+        cpuset_add(&one, cpu);
+        _cleanup_free_ char *id = id_arm64(&one);
+        if (cpu == cpuset_next(cpus, 0) && id)
+            first = xstrdup(id);
+        cpuset_add(streq(id ?: "", first ?: "") ? &alike : &others, cpu);
+    }
+    *cpus = others;
+    *ret_alike = alike;
+    return first;
+}
+
 char *cpu_description_read(void) {
     static const char *const keys[] = {"model name", "cpu", "vendor_id", "uarch"};
     _cleanup_free_ char *cpu = cpuinfo_paragraph(NULL);

@@ -6,6 +6,7 @@
 #include "common/number.h"
 #include "common/strv.h"
 #include "common/text.h"
+#include "config/value.h"
 
 static int resolver_load(EventResolver *resolver, Error *error) {
     int r = resolver->loaded ? 0 : pmu_list_load(&resolver->pmus, error);
@@ -14,7 +15,26 @@ static int resolver_load(EventResolver *resolver, Error *error) {
     return r;
 }
 
+static int resolver_load_tables(EventResolver *resolver, Error *error) {
+    if (resolver->tables)
+        return 0;
+
+    resolver->tables = NEW(MetricTable, resolver->pmus.n_cores);
+    for (size_t i = 0; i < resolver->pmus.n_cores; i++) {
+        const Pmu *pmu = &resolver->pmus.pmus[i];
+
+        int r = metric_table_load(resolver->metric_tables, pmu->cpuid, pmu->name,
+                                  &resolver->tables[i], error);
+        if (r < 0 && r != -ENODEV)
+            return r;
+    }
+    return 0;
+}
+
 void event_resolver_done(EventResolver *resolver) {
+    for (size_t i = 0; resolver->tables && i < resolver->pmus.n_cores; i++)
+        metric_table_done(&resolver->tables[i]);
+    free(resolver->tables);
     pmu_list_done(&resolver->pmus);
 }
 
@@ -93,7 +113,40 @@ static int lookup_sysfs(EventResolver *resolver, const Pmu *pmu, const char *nam
     return encode_both(pmu, name, terms, event, error);
 }
 
-/*TABLES*/
+static int lookup_table(EventResolver *resolver, const Pmu *pmu, const char *name,
+                        const char *terms, Event *event, Error *error) {
+    if (!pmu->core)
+        return 0;
+
+    int r = resolver_load_tables(resolver, error);
+    if (r < 0)
+        return r;
+
+    const MetricEvent *found =
+        metric_table_event(&resolver->tables[pmu - resolver->pmus.pmus], name);
+    if (!found)
+        return 0;
+
+    r = pmu_encode(pmu, found->terms, &event->attr, error);
+    if (r < 0) {
+        error_prefix(error, "%s", found->name);
+        return r;
+    }
+
+    /* The table's period is a mere hint, which must not override the recording's rate. */
+    event->attr.sample_period = 0;
+    return encode_both(pmu, "", terms, event, error);
+}
+
+static int lookup_name(EventResolver *resolver, const Pmu *pmu, const char *name, const char *terms,
+                       Event *event, Error *error) {
+    static const Lookup lookups[] = {lookup_sysfs, lookup_generic, lookup_table};
+    int r = 0;
+
+    for (size_t i = 0; i < ELEMENTSOF(lookups) && r == 0; i++)
+        r = lookups[i](resolver, pmu, name, terms, event, error);
+    return r;
+}
 
 /* The body of "pmu/body/", which may start with an event's name. */
 static int lookup_body(EventResolver *resolver, const Pmu *pmu, const char *name, const char *body,
@@ -104,8 +157,7 @@ static int lookup_body(EventResolver *resolver, const Pmu *pmu, const char *name
     int r = 0;
 
     if (*first && !strchr(first, '='))
-        r = lookup_sysfs(resolver, pmu, first, terms, event, error)
-                ?: lookup_generic(resolver, pmu, first, terms, event, error);
+        r = lookup_name(resolver, pmu, first, terms, event, error);
     return r ?: encode_both(pmu, "", body, event, error);
 }
 
@@ -133,6 +185,30 @@ static int resolve_on(EventResolver *resolver, size_t first, size_t n, Lookup lo
     return found;
 }
 
+static void name_add(char ***names, const char *name) {
+    if (!strv_contains(*names, name))
+        strv_append(names, name);
+}
+
+int event_resolver_names(EventResolver *resolver, char ***ret, Error *error) {
+    int r = resolver_load(resolver, error);
+    if (r >= 0)
+        r = resolver_load_tables(resolver, error);
+    if (r < 0)
+        return r;
+
+    *ret = generic_event_names();
+    for (size_t i = 0; i < resolver->pmus.n_pmus; i++) {
+        _cleanup_(strv_freep) char **events = pmu_event_names(&resolver->pmus.pmus[i]);
+
+        STRV_FOREACH(event, events)
+            name_add(ret, *event);
+        for (size_t j = 0; i < resolver->pmus.n_cores && j < resolver->tables[i].n_events; j++)
+            name_add(ret, resolver->tables[i].events[j].name);
+    }
+    return 0;
+}
+
 static int name_unknown(EventResolver *resolver, const EventSpec *spec, Error *error) {
     _cleanup_(strv_freep) char **names = NULL;
     Suggestion suggestion = {.typed = spec->name};
@@ -143,16 +219,9 @@ static int name_unknown(EventResolver *resolver, const EventSpec *spec, Error *e
                          "cpu-clock works everywhere",
                          spec->text);
 
-    for (size_t i = 0; i < resolver->pmus.n_pmus; i++) {
-        const Pmu *pmu = &resolver->pmus.pmus[i];
-        _cleanup_(strv_freep) char **events = pmu_event_names(pmu);
-
-        if (spec->terms)
-            suggestion_consider(&suggestion, pmu->name);
-        STRV_FOREACH(event, events)
-            strv_append(&names, *event);
-    }
-    generic_event_suggest(&suggestion);
+    for (size_t i = 0; spec->terms && i < resolver->pmus.n_pmus; i++)
+        suggestion_consider(&suggestion, resolver->pmus.pmus[i].name);
+    event_resolver_names(resolver, &names, NULL);
     STRV_FOREACH(name, names)
         suggestion_consider(&suggestion, *name);
 
@@ -183,9 +252,11 @@ static int resolve_name(EventResolver *resolver, const EventSpec *spec, EventLis
                         Error *error) {
     size_t cores = resolver->pmus.n_cores, others = resolver->pmus.n_pmus - cores;
 
-    return resolve_on(resolver, 0, cores, lookup_generic, spec, into, error)
-               ?: resolve_on(resolver, 0, cores, lookup_sysfs, spec, into, error)
-                      ?: resolve_on(resolver, cores, others, lookup_sysfs, spec, into, error);
+    /* A generic name keeps its meaning even if a PMU has an event of that name. */
+    int r = resolve_on(resolver, 0, cores, lookup_generic, spec, into, error);
+    if (r == 0)
+        r = resolve_on(resolver, 0, cores, lookup_name, spec, into, error);
+    return r ?: resolve_on(resolver, cores, others, lookup_sysfs, spec, into, error);
 }
 
 static int resolve_tracepoint(const EventSpec *spec, EventList *into, Error *error) {

@@ -288,3 +288,9 @@ int event_list_parse(EventList *list, const char *text, const char *metric_table
         event_done(&list->events[--list->n_events]);
     return r;
 }
+
+int event_names(const char *metric_tables, char ***ret, Error *error) {
+    _cleanup_(event_resolver_done) EventResolver resolver = {.metric_tables = metric_tables};
+
+    return event_resolver_names(&resolver, ret, error);
+}

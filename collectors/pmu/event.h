@@ -33,6 +33,9 @@ typedef struct EventList {
  * `metric_tables` is a pmu-events folder, or NULL for the built-in tables. */
 int event_list_parse(EventList *list, const char *text, const char *metric_tables, Error *error);
 
+/* The generic names, then those that this host's PMUs and their tables add. No tracepoints. */
+int event_names(const char *metric_tables, char ***ret, Error *error);
+
 /* The body of TRACING_DATA; nothing if the list has no tracepoint. */
 int event_list_tracing_data(const EventList *list, Buffer *into, Error *error);
 

@@ -1,5 +1,7 @@
 #include "collectors/pmu/generic-event.h"
 
+#include "common/strv.h"
+
 #define HARDWARE(id) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##id
 #define SOFTWARE(id) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##id
 
@@ -102,15 +104,17 @@ bool generic_event_find(const char *name, struct perf_event_attr *attr) {
     return cache_event_find(name, attr);
 }
 
-void generic_event_suggest(Suggestion *suggestion) {
+char **generic_event_names(void) {
     static const char *const usual_cache_events[] = {
         "L1-dcache-loads", "L1-dcache-load-misses", "L1-dcache-stores", "L1-icache-load-misses",
         "LLC-loads",       "LLC-load-misses",       "LLC-stores",       "LLC-store-misses",
         "dTLB-loads",      "dTLB-load-misses",      "iTLB-load-misses",
     };
+    char **names = NULL;
 
     for (size_t i = 0; i < ELEMENTSOF(named_events); i++)
-        suggestion_consider(suggestion, named_events[i].name);
+        strv_append(&names, named_events[i].name);
     for (size_t i = 0; i < ELEMENTSOF(usual_cache_events); i++)
-        suggestion_consider(suggestion, usual_cache_events[i]);
+        strv_append(&names, usual_cache_events[i]);
+    return names;
 }

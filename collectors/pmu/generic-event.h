@@ -4,9 +4,10 @@
 
 #include <linux/perf_event.h>
 
-#include "config/value.h"
+#include "common/macro.h"
 
 /* Sets the type and config of `attr` if the name, in any letter case, is one of them. */
 bool generic_event_find(const char *name, struct perf_event_attr *attr);
 
-void generic_event_suggest(Suggestion *suggestion);
+/* Of the cache events, only the usual ones. */
+char **generic_event_names(void);

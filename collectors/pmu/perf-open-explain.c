@@ -6,10 +6,8 @@
 #include "common/alloc.h"
 #include "common/sysroot.h"
 
-#define PARANOID_DEFAULT 2
-
 int perf_paranoid_level(void) {
-    int level = PARANOID_DEFAULT;
+    int level = PARANOID_MAINLINE_MAX;
 
     sysroot_read_int(&level, "/proc/sys/kernel/perf_event_paranoid");
     return level;
@@ -18,7 +16,7 @@ int perf_paranoid_level(void) {
 static char *explain_paranoid(const char *what, int level, int needed) {
     return xasprintf("%s is not allowed while kernel.perf_event_paranoid is %d; run as root or "
                      "with %s, or run 'sysctl kernel.perf_event_paranoid=%d'",
-                     what, level, level > PARANOID_DEFAULT ? "CAP_SYS_ADMIN" : "CAP_PERFMON",
+                     what, level, level > PARANOID_MAINLINE_MAX ? "CAP_SYS_ADMIN" : "CAP_PERFMON",
                      needed);
 }
 
@@ -26,14 +24,13 @@ static char *explain_denial(const struct perf_event_attr *attr, pid_t pid) {
     bool admin = capability_held(CAP_SYS_ADMIN), perfmon = admin || capability_held(CAP_PERFMON);
     int level = perf_paranoid_level();
 
-    /* Debian's level 3 asks for CAP_SYS_ADMIN, whatever else is held. */
-    if (!(level > PARANOID_DEFAULT ? admin : perfmon)) {
+    if (!(level > PARANOID_MAINLINE_MAX ? admin : perfmon)) {
         if (pid < 0 && level > 0)
             return explain_paranoid("watching whole CPUs", level, 0);
         if (!attr->exclude_kernel && level > 1)
             return explain_paranoid("watching the kernel", level, 1);
-        if (level > PARANOID_DEFAULT)
-            return explain_paranoid("using perf events", level, PARANOID_DEFAULT);
+        if (level > PARANOID_MAINLINE_MAX)
+            return explain_paranoid("using perf events", level, PARANOID_MAINLINE_MAX);
         if (attr->type == PERF_TYPE_TRACEPOINT && level > -1)
             return explain_paranoid("reading a tracepoint", level, -1);
     }

@@ -17,5 +17,8 @@ int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd, un
 int perf_open_explain(int code, const char *name, const struct perf_event_attr *attr, pid_t pid,
                       int cpu, Error *error);
 
+/* The default, too. Above it, the kernels of Debian and Ubuntu ask for CAP_SYS_ADMIN. */
+#define PARANOID_MAINLINE_MAX 2
+
 /* kernel.perf_event_paranoid; the kernel's default if it cannot be read. */
 int perf_paranoid_level(void);

@@ -4,24 +4,13 @@
 #include <fnmatch.h>
 #include <sys/mount.h>
 
-#include "collectors/host/capability.h"
 #include "common/alloc.h"
 #include "common/strv.h"
 #include "common/sysroot.h"
 #include "config/value.h"
 
+#define TRACEFS "/sys/kernel/tracing"
 #define TRACEFS_FILE_MAX (16 * MIB)
-
-typedef struct Tracefs {
-    char path[64];
-    int mount_fd;
-} Tracefs;
-
-#define TRACEFS_INIT ((Tracefs){.mount_fd = -1})
-
-static void tracefs_done(Tracefs *tracefs) {
-    closep(&tracefs->mount_fd);
-}
 
 /* A mount that is attached nowhere leaves the host as it was, and ends with its descriptor. */
 static int tracefs_mount(void) {
@@ -32,44 +21,46 @@ static int tracefs_mount(void) {
     return fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
 }
 
-static int tracefs_open(Tracefs *tracefs, Error *error) {
-    snprintf(tracefs->path, sizeof(tracefs->path), "/sys/kernel/tracing");
+/* Where the host has not mounted tracefs, root gets a mount of its own. That lasts as long as the
+ * process, since the daemon gives up the right to make another. */
+static int tracefs_find(const char **ret, Error *error) {
+    static char own_mount[32];
 
-    _cleanup_close_ int fd = sysroot_open(O_RDONLY, "%s/events/header_page", tracefs->path);
-    if (fd >= 0)
-        return 0;
-    if (fd != -ENOENT)
+    _cleanup_close_ int fd = sysroot_open(O_RDONLY, TRACEFS "/events/header_page");
+    if (fd < 0 && fd != -ENOENT)
         return error_set(error, fd,
-                         "cannot read the tracepoints in %s: %m; run as root or with "
-                         "CAP_DAC_READ_SEARCH",
-                         tracefs->path);
+                         "cannot read the tracepoints in " TRACEFS ": %m; run as root or with "
+                         "CAP_DAC_READ_SEARCH");
 
-    if (sysroot_is_live() && capability_held(CAP_SYS_ADMIN))
-        tracefs->mount_fd = tracefs_mount();
-    if (tracefs->mount_fd < 0)
-        return error_set(error, fd, "tracepoints need tracefs; run 'mount -t tracefs tracefs %s'",
-                         tracefs->path);
+    if (fd < 0 && !*own_mount && sysroot_is_live() && geteuid() == 0) {
+        int mount_fd = tracefs_mount();
+        if (mount_fd >= 0)
+            snprintf(own_mount, sizeof(own_mount), "/proc/self/fd/%d", mount_fd);
+    }
+    if (fd < 0 && !*own_mount)
+        return error_set(error, fd,
+                         "tracepoints need tracefs; run 'mount -t tracefs tracefs " TRACEFS "'");
 
-    snprintf(tracefs->path, sizeof(tracefs->path), "/proc/self/fd/%d", tracefs->mount_fd);
+    *ret = fd >= 0 ? TRACEFS : own_mount;
     return 0;
 }
 
 int tracepoint_check(Error *error) {
-    _cleanup_(tracefs_done) Tracefs tracefs = TRACEFS_INIT;
+    const char *tracefs;
 
-    return tracefs_open(&tracefs, error);
+    return tracefs_find(&tracefs, error);
 }
 
-static void system_search(const Tracefs *tracefs, const char *system, const char *pattern,
+static void system_search(const char *tracefs, const char *system, const char *pattern,
                           EventList *into) {
     _cleanup_(strv_freep) char **names = NULL;
 
-    sysroot_list(&names, "%s/events/%s", tracefs->path, system);
+    sysroot_list(&names, "%s/events/%s", tracefs, system);
     STRV_FOREACH(name, names) {
         uint64_t id;
 
         if (fnmatch(pattern, *name, 0) == 0 &&
-            sysroot_read_u64(&id, "%s/events/%s/%s/id", tracefs->path, system, *name) >= 0)
+            sysroot_read_u64(&id, "%s/events/%s/%s/id", tracefs, system, *name) >= 0)
             *ARRAY_APPEND(into->events, into->n_events) = (Event){
                 .name = xasprintf("%s:%s", system, *name),
                 .tracepoint = xasprintf("%s/%s", system, *name),
@@ -78,41 +69,40 @@ static void system_search(const Tracefs *tracefs, const char *system, const char
     }
 }
 
-static int tracepoint_unknown(const Tracefs *tracefs, const char *system, const char *name,
+static int tracepoint_unknown(const char *tracefs, const char *system, const char *name,
                               Error *error) {
     _cleanup_free_ char *typed = xasprintf("%s:%s", system, name), *all = NULL;
     Suggestion suggestion = {.typed = typed};
 
-    sysroot_read(&all, "%s/available_events", tracefs->path);
+    sysroot_read(&all, "%s/available_events", tracefs);
     for (char *rest = all; rest;)
         suggestion_consider(&suggestion, strsep(&rest, "\n"));
     if (suggestion.best)
         return suggestion_refuse(&suggestion, "tracepoint", error);
     return error_set(error, -ENOENT,
-                     "unknown tracepoint '%.100s'; /sys/kernel/tracing/available_events lists them",
-                     typed);
+                     "unknown tracepoint '%.100s'; " TRACEFS "/available_events lists them", typed);
 }
 
 int tracepoint_find(const char *system, const char *name, EventList *into, Error *error) {
-    _cleanup_(tracefs_done) Tracefs tracefs = TRACEFS_INIT;
+    const char *tracefs = NULL;
     _cleanup_(strv_freep) char **systems = NULL;
     size_t before = into->n_events;
 
-    int r = tracefs_open(&tracefs, error);
+    int r = tracefs_find(&tracefs, error);
     if (r < 0)
         return r;
 
-    sysroot_list(&systems, "%s/events", tracefs.path);
+    sysroot_list(&systems, "%s/events", tracefs);
     STRV_FOREACH(known, systems)
         if (fnmatch(system, *known, 0) == 0)
-            system_search(&tracefs, *known, name, into);
-    return into->n_events > before ? 0 : tracepoint_unknown(&tracefs, system, name, error);
+            system_search(tracefs, *known, name, into);
+    return into->n_events > before ? 0 : tracepoint_unknown(tracefs, system, name, error);
 }
 
 /* Appends a file after its length, an integer of `width` bytes. */
-static int put_file(const Tracefs *tracefs, const char *path, size_t width, Buffer *into,
+static int put_file(const char *tracefs, const char *path, size_t width, Buffer *into,
                     Error *error) {
-    _cleanup_close_ int fd = sysroot_open(O_RDONLY, "%s/%s", tracefs->path, path);
+    _cleanup_close_ int fd = sysroot_open(O_RDONLY, "%s/%s", tracefs, path);
     _cleanup_(buffer_done) Buffer text = {0};
 
     int r = fd < 0 ? fd : io_read_rest(fd, TRACEFS_FILE_MAX, &text);
@@ -127,7 +117,7 @@ static int put_file(const Tracefs *tracefs, const char *path, size_t width, Buff
     return 0;
 }
 
-static int put_preamble(const Tracefs *tracefs, Buffer *into, Error *error) {
+static int put_preamble(const char *tracefs, Buffer *into, Error *error) {
     buffer_put_string(into, "\x17\x08\x44tracing0.6");
     buffer_put_u8(into, BYTE_ORDER == BIG_ENDIAN);
     buffer_put_u8(into, sizeof(long));
@@ -143,8 +133,7 @@ static int put_preamble(const Tracefs *tracefs, Buffer *into, Error *error) {
 }
 
 /* Readers do not mind a system that comes twice, so each format gets an entry of its own. */
-static int put_formats(const Tracefs *tracefs, char *const *tracepoints, Buffer *into,
-                       Error *error) {
+static int put_formats(const char *tracefs, char *const *tracepoints, Buffer *into, Error *error) {
     buffer_put_u32(into, 0); /* of ftrace's own events */
     buffer_put_u32(into, strv_length(tracepoints));
 
@@ -162,7 +151,7 @@ static int put_formats(const Tracefs *tracefs, char *const *tracepoints, Buffer 
     return 0;
 }
 
-static void put_tables(const Tracefs *tracefs, Buffer *into) {
+static void put_tables(const char *tracefs, Buffer *into) {
     static const char pointer[] = "field:const char *";
 
     /* The kernel's constant strings are many, and serve only a field that points at one. */
@@ -175,7 +164,7 @@ static void put_tables(const Tracefs *tracefs, Buffer *into) {
 }
 
 int event_list_tracing_data(const EventList *list, Buffer *into, Error *error) {
-    _cleanup_(tracefs_done) Tracefs tracefs = TRACEFS_INIT;
+    const char *tracefs = NULL;
     _cleanup_(strv_freep) char **tracepoints = NULL;
     _cleanup_(buffer_done) Buffer data = {0};
 
@@ -185,15 +174,15 @@ int event_list_tracing_data(const EventList *list, Buffer *into, Error *error) {
     if (!tracepoints)
         return 0;
 
-    int r = tracefs_open(&tracefs, error);
+    int r = tracefs_find(&tracefs, error);
     if (r >= 0)
-        r = put_preamble(&tracefs, &data, error);
+        r = put_preamble(tracefs, &data, error);
     if (r >= 0)
-        r = put_formats(&tracefs, tracepoints, &data, error);
+        r = put_formats(tracefs, tracepoints, &data, error);
     if (r < 0)
         return r;
 
-    put_tables(&tracefs, &data);
+    put_tables(tracefs, &data);
     buffer_put(into, data.data, data.size);
     return 0;
 }

@@ -1,8 +1,10 @@
 cmocka = dependency('cmocka')
 
 foreach name : [
+  'cgroup',
   'cgroup-path',
   'common',
+  'event',
 ]
   test(name,
     executable('test-' + name, 'test-' + name + '.c', dependencies: [libtacho, cmocka]),
