@@ -52,6 +52,7 @@ libtacho = declare_dependency(
 subdir('cli')
 tacho = executable('tacho', cli_sources, dependencies: libtacho, install: true)
 
+meson.add_install_script('scripts/install-settings', files('config/tacho.conf'), config_dir)
 subdir('completions')
 subdir('man')
 subdir('systemd')

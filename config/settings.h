@@ -5,7 +5,7 @@
 #include "common/clock.h"
 #include "config/sampling.h"
 
-#define SETTINGS_PATH_DEFAULT "/etc/tacho/tacho.conf"
+#define SETTINGS_PATH_DEFAULT TACHO_CONFIG_FILE
 #define SOCKET_PATH_DEFAULT "/run/tacho/control"
 
 #define SETTINGS_FILE_MAX MIB
