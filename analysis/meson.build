@@ -7,4 +7,6 @@ sources += files(
   'replay.c',
   'space.c',
   'tasks.c',
+  'topdown-breakdown.c',
+  'topdown.c',
 )

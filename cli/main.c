@@ -12,6 +12,7 @@ typedef struct Command {
 
 static const Command commands[] = {
     {INSPECTOR_COMMAND, inspector_main, NULL},
+    {"topdown", command_topdown, "Show where the pipeline's slots go, live or recorded"},
     {0},
 };
 

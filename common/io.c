@@ -1,6 +1,7 @@
 #include "common/io.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 
 int io_write_all(int fd, const void *data, size_t size) {
     for (const uint8_t *at = data; size > 0;) {
@@ -49,4 +50,11 @@ int io_read_file(int dir_fd, const char *path, size_t limit, Buffer *into) {
     _cleanup_close_ int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 
     return fd < 0 ? negative_errno() : io_read_rest(fd, limit, into);
+}
+
+void io_raise_open_limit(void) {
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }

@@ -16,3 +16,6 @@ ssize_t io_read_all(int fd, void *data, size_t size);
 /* Appends the rest of a file, with an uncounted NUL after it. -EFBIG past `limit` bytes. */
 int io_read_rest(int fd, size_t limit, Buffer *into);
 int io_read_file(int dir_fd, const char *path, size_t limit, Buffer *into);
+
+/* Each event takes a descriptor for every CPU, which soon passes the usual soft limit. */
+void io_raise_open_limit(void);

@@ -25,6 +25,7 @@ typedef struct Gauge {
     TopdownChoice choice;
     TopdownCounters *counters; /* NULL if there is nothing to count */
     Buffer reading;            /* the latest of these counters */
+    int failure;               /* to open counters that the host has */
     bool confirmed;
     bool plan_is_noted;
 } Gauge;
@@ -56,12 +57,15 @@ static void gauge_start(Gauge *gauge) {
     Error error;
 
     if (!gauge->confirmed) {
-        topdown_choice_confirm(&gauge->choice);
+        gauge->failure = topdown_choice_confirm(&gauge->choice);
         gauge->confirmed = true;
         gauge->plan_is_noted = false;
     }
-    if (!gauge->counters && gauge->choice.plan->n_groups > 0 &&
-        topdown_counters_open(&gauge->choice, &gauge->counters, &error) < 0) {
+    if (gauge->counters || gauge->choice.plan->n_groups == 0)
+        return;
+
+    gauge->failure = topdown_counters_open(&gauge->choice, &gauge->counters, &error);
+    if (gauge->failure < 0) {
         topdown_choice_give_up(&gauge->choice, error.message);
         gauge->plan_is_noted = false;
     }
@@ -174,8 +178,15 @@ void topdown_meter_free(TopdownMeter *meter) {
     free(meter);
 }
 
-bool topdown_meter_wait(TopdownMeter *meter) {
-    return meter_is_ready(meter, true) && has_events(meter);
+int topdown_meter_wait(TopdownMeter *meter, Error *error) {
+    meter_is_ready(meter, true);
+    for (size_t i = 0; i < meter->n_gauges; i++) {
+        const Gauge *gauge = &meter->gauges[i];
+
+        if (gauge->failure < 0)
+            return error_set(error, gauge->failure, "%s", gauge->choice.plan->reason);
+    }
+    return has_events(meter);
 }
 
 static void put_new_plans(TopdownMeter *meter, Buffer *notes) {

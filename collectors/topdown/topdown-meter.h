@@ -18,8 +18,8 @@ int topdown_meter_new(const Sampling *sampling, pid_t command, TopdownMeter **re
 void topdown_meter_free(TopdownMeter *meter);
 DEFINE_CLEANUP(TopdownMeter *, topdown_meter_free)
 
-/* Returns once the counters run, and whether there are any. */
-bool topdown_meter_wait(TopdownMeter *meter);
+/* Returns 1 once the counters run, 0 if the host has none, or why they could not be opened. */
+int topdown_meter_wait(TopdownMeter *meter, Error *error);
 
 /* Once at the start of each window. */
 void topdown_meter_put_plan(TopdownMeter *meter, Buffer *notes);

@@ -80,8 +80,7 @@ static int open_cgroup(const Sampling *sampling) {
     return r < 0 ? r : cgroup_open(path ?: sampling->cgroup);
 }
 
-int topdown_scope_check(const TopdownScope *scope, Error *error) {
-    const Sampling *sampling = scope->sampling;
+int topdown_scope_check(const Sampling *sampling, Error *error) {
     CpuSet online = sampling->cpus;
 
     for (size_t i = 0; i < sampling->n_pids; i++)
@@ -94,8 +93,11 @@ int topdown_scope_check(const TopdownScope *scope, Error *error) {
             return error_set(error, -ENODEV,
                              "CPU %d is not online; 'tacho host' lists those that are", cpu);
 
-    _cleanup_close_ int fd = topdown_scope_is_cgroup(scope) ? open_cgroup(sampling) : -1;
-    if (fd >= 0 || !topdown_scope_is_cgroup(scope))
+    if (!sampling->unit && !sampling->cgroup)
+        return 0;
+
+    _cleanup_close_ int fd = open_cgroup(sampling);
+    if (fd >= 0)
         return 0;
     if (fd == -ENOENT && sampling->unit)
         return error_set(error, fd, "the unit %s is not running", sampling->unit);

@@ -34,7 +34,7 @@ bool topdown_scope_is_core_wide(const TopdownScope *scope);
 char *topdown_scope_describe(const TopdownScope *scope);
 
 /* Fails if there is nothing of that name to count now. */
-int topdown_scope_check(const TopdownScope *scope, Error *error);
+int topdown_scope_check(const Sampling *sampling, Error *error);
 
 /* Returns true if the cgroup has gone, come or been replaced since the last call. */
 bool topdown_scope_follow(TopdownScope *scope);

@@ -210,7 +210,7 @@ static bool shares_are_possible(const TopdownPlan *plan, const double *values) {
     return counted;
 }
 
-bool topdown_plan_settle(const TopdownPlan *plan, double *values) {
+void topdown_plan_settle(const TopdownPlan *plan, double *values) {
     bool possible = shares_are_possible(plan, values);
     double parent = 1;
 
@@ -227,5 +227,4 @@ bool topdown_plan_settle(const TopdownPlan *plan, double *values) {
         if (level == 1)
             parent = isnan(values[i]) ? 1 : values[i];
     }
-    return possible;
 }

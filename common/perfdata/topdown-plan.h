@@ -62,5 +62,5 @@ bool topdown_plan_is_like(const TopdownPlan *a, const TopdownPlan *b);
 double *topdown_plan_evaluate(const TopdownPlan *plan, const double *counts, uint64_t duration);
 
 /* Brings shares that noise has pushed out of range back in. Where they are impossible it makes all
- * of them NaN and returns false. */
-bool topdown_plan_settle(const TopdownPlan *plan, double *values);
+ * of them NaN. */
+void topdown_plan_settle(const TopdownPlan *plan, double *values);
