@@ -1,2 +1,6 @@
 sources += files(
+  'merge.c',
+  'sampler-plan.c',
+  'ring.c',
+  'tap.c',
 )

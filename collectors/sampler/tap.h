@@ -1,0 +1,58 @@
+#pragma once
+
+/* Events held open on each CPU of a set, with one ring a CPU that feeds a merge. It follows CPUs
+ * that go and come. */
+
+#include "collectors/pmu/event.h"
+#include "collectors/sampler/merge.h"
+#include "common/perfdata/record.h"
+
+typedef struct Tap Tap;
+
+/* Whom the events follow. */
+typedef struct TapTarget {
+    const CpuSet *cpus; /* NULL or empty: all */
+    const pid_t *tids;  /* these threads and those they start; none: the whole host */
+    size_t n_tids;
+    const char *cgroup; /* or NULL */
+    bool on_exec;       /* the threads' next exec enables the events */
+} TapTarget;
+
+typedef struct TapConfig {
+    const EventList *events; /* the attributes that all taps share are added to these */
+    TapTarget target;
+    size_t ring_size; /* a power of two; halved until it fits the limit on locked memory */
+    bool task_records;
+
+    /* `event` indexes `events`. */
+    void (*handle)(void *userdata, Record *record, size_t event);
+    void *userdata;
+} TapConfig;
+
+typedef struct TapTotals {
+    uint64_t ring_bytes, shed_stacks;
+} TapTotals;
+
+/* Sets what rings and the merge rely on: the sample's fixed fields, the trailer and the clock. */
+void tap_prepare_attr(struct perf_event_attr *attr);
+
+/* The events start disabled. What the config points to must outlive the tap. */
+int tap_open(Merge *merge, const TapConfig *config, const CpuSet *online, Tap **ret, Error *error);
+void tap_free(Tap *tap);
+DEFINE_CLEANUP(Tap *, tap_free)
+
+void tap_enable(Tap *tap);
+
+/* Stops the events. After the next drain, tap_settle() hands over, as LOST records, the losses that
+ * the kernel had no later record to report with. */
+void tap_disable(Tap *tap);
+void tap_settle(Tap *tap);
+
+/* Call these after a drain. They return 1 if some CPU went unrecorded since the previous call. The
+ * first follows a change in the online CPUs. The second finds events that have stopped: their CPU
+ * was away for a moment, or a pinned event lost its counter. */
+int tap_follow_cpus(Tap *tap, const CpuSet *online, Error *error);
+int tap_revive(Tap *tap, Error *error);
+
+/* Adds to `totals` what has accrued since the previous call. */
+void tap_take_totals(Tap *tap, TapTotals *totals);
