@@ -1,2 +1,8 @@
 sources += files(
+  'cgroup-names.c',
+  'process.c',
+  'process-scan.c',
+  'process-table.c',
+  'procfs.c',
+  'tracker.c',
 )

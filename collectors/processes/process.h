@@ -6,22 +6,60 @@
 
 #define COMM_MAX 16
 
-/* Executable memory. */
+typedef struct Process Process;
+typedef struct ProcessTable ProcessTable;
+
+/* Executable memory. A host has tens of thousands of these. */
 typedef struct Mapping {
     uint64_t start, end, offset;
-    uint64_t since; /* known to hold from this time on */
+    uint64_t since : 63; /* known to hold from this time on */
+    uint64_t identified : 1;
     Binary *binary; /* NULL for anonymous memory */
-    bool identified;
 } Mapping;
 
-typedef struct Process {
+typedef struct Thread {
+    pid_t tid;
+    char comm[COMM_MAX];
+    Process *process;
+    uint64_t version; /* unique to this thread under this name */
+    uint64_t since;   /* the name is known to hold from this time on */
+    uint64_t exited;  /* when, or 0 */
+    struct Thread *prev, *next;
+} Thread;
+
+struct Process {
     pid_t pid, parent;
     uint64_t image;    /* unique to this pid's present program: a fork, exec or rescan renews it */
     uint64_t version;  /* unique to the present mappings */
     Mapping *mappings; /* sorted, and never overlapping */
     size_t n_mappings;
-} Process;
+
+    ProcessTable *table;
+    Thread *threads;
+    uint32_t watchers; /* a bit for each recording that chose it or an ancestor */
+
+    uint64_t scanned;       /* /proc was read then, and has told what older records would */
+    uint64_t complete_from; /* it is known in full if no record was lost since this time */
+    uint64_t exec_until;    /* till then its user registers may be those of the previous program */
+    uint64_t searched;      /* when /proc was last asked about an address in no mapping */
+};
 
 /* The mapping that held `address` at `time`, with its binary identified; NULL if there is none or
  * it is in doubt. Valid until the table next advances. */
 const Mapping *process_find_mapping(Process *process, uint64_t address, uint64_t time);
+
+BinaryUse process_describe_use(const Process *process, const Mapping *mapping);
+
+/* The rest is for the table. */
+
+/* The first mapping that ends after `address`, or the end of the list. */
+Mapping *process_seek_mapping(const Process *process, uint64_t address);
+
+/* Takes over the mapping's reference. It replaces what it overlaps. */
+void process_add_mapping(Process *process, const Mapping *mapping);
+
+void process_copy_mappings(Process *process, const Process *from);
+void process_clear_mappings(Process *process);
+
+/* /proc shows no memory for a main thread that has exited before the others. */
+pid_t process_live_tid(const Process *process);

@@ -1,0 +1,186 @@
+#include "collectors/processes/process-scan.h"
+
+#include <sched.h>
+
+#include "collectors/processes/procfs.h"
+#include "collectors/sampler/ring.h"
+#include "common/alloc.h"
+#include "common/clock.h"
+
+#define SEARCH_INTERVAL NSEC_PER_SEC
+#define SWEEP_INTERVAL NSEC_PER_MINUTE
+
+typedef struct Scan {
+    Process *process;
+    uint64_t now;
+    uint64_t address; /* of the only mapping to take, or 0 for all */
+} Scan;
+
+static void scan_take_mapping(void *userdata, const RecordMmap *mmap) {
+    const Scan *scan = userdata;
+
+    if (scan->address == 0 || scan->address - mmap->start < mmap->size)
+        process_table_map(scan->process->table, scan->process, mmap, scan->now);
+}
+
+static void scan_name(Thread *thread, uint64_t since) {
+    Process *process = thread->process;
+    char comm[COMM_MAX] = "";
+
+    /* A thread that cannot be read is gone, whether or not its EXIT is still to come. */
+    if (procfs_read_comm(process->pid, thread->tid, comm) < 0)
+        process_table_end_thread(process->table, thread, since);
+    else
+        thread->exited = 0;
+    process_table_name_thread(process->table, thread, comm, since);
+}
+
+/* Replaces all that is known of the process, as holding from now on. */
+static void scan_process(Process *process) {
+    _cleanup_(pid_list_done) PidList threads = {0};
+    ProcessTable *table = process->table;
+    Scan scan = {.process = process, .now = clock_now()};
+
+    process_table_renew(table, process);
+    process->scanned = process->complete_from = scan.now;
+    process->exec_until = 0;
+
+    procfs_list_threads(process->pid, &threads);
+    for (size_t i = 0; i < threads.n_pids; i++)
+        process_table_add_thread(table, process, threads.pids[i]);
+    for (Thread *thread = process->threads; thread; thread = thread->next)
+        scan_name(thread, scan.now);
+
+    /* The main thread comes first, and shows nothing if it has exited before the others. */
+    for (size_t i = 0; i < MIN(threads.n_pids, 2); i++)
+        if (procfs_read_mappings(process->pid, threads.pids[i], scan_take_mapping, &scan) > 0) {
+            Thread *main = process_table_find_thread(table, process->pid);
+
+            if (i > 0 && main)
+                process_table_end_thread(table, main, scan.now);
+            break;
+        }
+
+    /* Most processes never map more, so the room for growth is given back. */
+    process->mappings = xreallocarray(process->mappings, process->n_mappings, sizeof(Mapping));
+}
+
+Process *process_table_scan(ProcessTable *table, pid_t tid) {
+    pid_t pid, parent;
+
+    if (procfs_read_family(tid, &pid, &parent) < 0)
+        return NULL;
+
+    Process *process = process_table_find(table, pid) ?: process_table_add(table, pid, parent);
+    process_table_add_thread(table, process, tid);
+    scan_process(process);
+    return process;
+}
+
+/* How far back what was just read from /proc can be trusted. */
+typedef struct Hindsight {
+    Process *process;
+    uint64_t quiet_from; /* since then nothing was lost, and the process ran the same program */
+} Hindsight;
+
+static void hindsight_find_breaks(void *state, const Record *record) {
+    Hindsight *hindsight = state;
+    bool exec = record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC);
+    bool born = record->type == PERF_RECORD_FORK && record->pid == record->tid;
+
+    if (record->type == RECORD_RING_FULL)
+        hindsight->quiet_from = UINT64_MAX;
+    else if ((pid_t)record->pid == hindsight->process->pid && (exec || born))
+        hindsight->quiet_from = MAX(hindsight->quiet_from, record->time);
+}
+
+/* A mapping or name that a pending record sets holds only from that record on. */
+static void hindsight_find_changes(void *state, const Record *record) {
+    Process *process = ((Hindsight *)state)->process;
+
+    if ((pid_t)record->pid != process->pid)
+        return;
+
+    if (record->type == PERF_RECORD_MMAP2) {
+        const Mapping *end = process->mappings + process->n_mappings;
+
+        for (Mapping *mapping = process_seek_mapping(process, record->mmap.start);
+             mapping < end && mapping->start < record->mmap.start + record->mmap.size; mapping++)
+            mapping->since = MAX((uint64_t)mapping->since, record->time);
+    } else if (record->type == PERF_RECORD_COMM || record->type == PERF_RECORD_FORK) {
+        Thread *thread = process_table_find_thread(process->table, (pid_t)record->tid);
+
+        if (thread && thread->process == process)
+            thread->since = MAX(thread->since, record->time);
+    }
+}
+
+/* Lets a scan hold for a sample at `time`, and those after it, as far as that is certain. */
+static void scan_backdate(Process *process, uint64_t time) {
+    ProcessTable *table = process->table;
+    Hindsight hindsight = {.process = process, .quiet_from = MAX(table->lost_until, time)};
+
+    table->foresee(table->userdata, hindsight_find_breaks, &hindsight);
+
+    uint64_t since = MIN(hindsight.quiet_from, clock_now());
+    for (size_t i = 0; i < process->n_mappings; i++)
+        process->mappings[i].since = since;
+    for (Thread *thread = process->threads; thread; thread = thread->next)
+        thread->since = since;
+
+    table->foresee(table->userdata, hindsight_find_changes, &hindsight);
+}
+
+static Process *process_table_adopt(ProcessTable *table, pid_t pid) {
+    pid_t leader, parent = 0;
+
+    procfs_read_family(pid, &leader, &parent);
+    return process_table_add(table, pid, parent);
+}
+
+Thread *process_table_resolve(ProcessTable *table, const Record *sample) {
+    pid_t pid = (pid_t)sample->pid, tid = (pid_t)sample->tid;
+
+    /* In its last moments a task has given up its ids. */
+    if (pid <= 0 || tid <= 0)
+        return NULL;
+
+    Thread *thread = process_table_find_thread(table, tid);
+    if (!thread || thread->process->pid != pid)
+        thread = process_table_add_thread(
+            table, process_table_find(table, pid) ?: process_table_adopt(table, pid), tid);
+
+    Process *process = thread->process;
+    if (process->complete_from <= table->lost_until) {
+        scan_process(process);
+        scan_backdate(process, sample->time);
+    } else if (thread->since == 0)
+        scan_name(thread, sample->time);
+
+    if ((sample->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER)
+        process->exec_until = 0;
+    return thread;
+}
+
+void process_search_mapping(Process *process, uint64_t address) {
+    Scan scan = {.process = process, .now = clock_now(), .address = address};
+
+    if (address == 0 || scan.now < MAX(process->searched, process->scanned) + SEARCH_INTERVAL)
+        return;
+
+    process->searched = scan.now;
+    procfs_read_mappings(process->pid, process_live_tid(process), scan_take_mapping, &scan);
+}
+
+void process_table_sweep(ProcessTable *table, uint64_t now) {
+    if (now < table->swept + SWEEP_INTERVAL)
+        return;
+
+    table->swept = now;
+    U64MAP_FOREACH(entry, &table->threads) {
+        Thread *thread = entry->pointer;
+
+        if (!thread->exited && sched_getscheduler(thread->tid) < 0 && errno == ESRCH)
+            process_table_end_thread(table, thread, now);
+    }
+}

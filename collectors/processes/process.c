@@ -1,0 +1,111 @@
+#include "collectors/processes/process.h"
+
+#include "collectors/processes/process-table.h"
+#include "common/alloc.h"
+#include "common/clock.h"
+
+Mapping *process_seek_mapping(const Process *process, uint64_t address) {
+    size_t low = 0, high = process->n_mappings;
+
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+
+        if (process->mappings[middle].end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return process->mappings ? process->mappings + low : NULL;
+}
+
+static Mapping mapping_copy(const Mapping *mapping) {
+    if (mapping->binary)
+        binary_ref(mapping->binary);
+    return *mapping;
+}
+
+static void mappings_release(Mapping *mappings, size_t n) {
+    for (size_t i = 0; i < n; i++)
+        if (mappings[i].binary)
+            binary_unref(mappings[i].binary);
+}
+
+void process_add_mapping(Process *process, const Mapping *mapping) {
+    process->mappings = array_reserve(process->mappings, process->n_mappings + 2, sizeof(Mapping));
+
+    Mapping *end = process->mappings + process->n_mappings;
+    Mapping *first = process_seek_mapping(process, mapping->start), *after = first;
+    while (after < end && after->start < mapping->end)
+        after++;
+
+    /* What sticks out on either side stays. */
+    Mapping pieces[3];
+    size_t n = 0;
+    if (first < after && first->start < mapping->start) {
+        pieces[n] = mapping_copy(first);
+        pieces[n++].end = mapping->start;
+    }
+    pieces[n++] = *mapping;
+    if (first < after && after[-1].end > mapping->end) {
+        pieces[n] = mapping_copy(after - 1);
+        pieces[n].offset += mapping->end - pieces[n].start;
+        pieces[n++].start = mapping->end;
+    }
+
+    mappings_release(first, after - first);
+    memmove(first + n, after, (end - after) * sizeof(Mapping));
+    memcpy(first, pieces, n * sizeof(Mapping));
+    process->n_mappings += n - (after - first);
+}
+
+void process_copy_mappings(Process *process, const Process *from) {
+    process_clear_mappings(process);
+    process->mappings = xreallocarray(NULL, from->n_mappings, sizeof(Mapping));
+    for (size_t i = 0; i < from->n_mappings; i++)
+        process->mappings[process->n_mappings++] = mapping_copy(&from->mappings[i]);
+}
+
+void process_clear_mappings(Process *process) {
+    mappings_release(process->mappings, TAKE_VALUE(process->n_mappings, 0));
+    free(TAKE_PTR(process->mappings));
+}
+
+BinaryUse process_describe_use(const Process *process, const Mapping *mapping) {
+    BinaryUse use = {
+        .pid = process->pid,
+        .tid = process_live_tid(process),
+        .start = mapping->start,
+        .end = mapping->end,
+        .mapped_wall = clock_wall() - (clock_now() - mapping->since),
+    };
+
+    const Process *ancestor = process;
+    for (size_t i = 0; i < ELEMENTSOF(use.ancestors) && ancestor; i++) {
+        use.ancestors[i] = ancestor->parent;
+        ancestor = process_table_find(process->table, ancestor->parent);
+    }
+    return use;
+}
+
+const Mapping *process_find_mapping(Process *process, uint64_t address, uint64_t time) {
+    Mapping *mapping = process_seek_mapping(process, address);
+
+    if (!mapping || mapping == process->mappings + process->n_mappings ||
+        address < mapping->start || time < mapping->since)
+        return NULL;
+
+    if (mapping->binary && !mapping->identified) {
+        BinaryUse use = process_describe_use(process, mapping);
+
+        mapping->binary = binary_identify(mapping->binary, &use);
+        mapping->identified = true;
+    }
+    return mapping;
+}
+
+pid_t process_live_tid(const Process *process) {
+    for (const Thread *thread = process->threads; thread; thread = thread->next)
+        if (!thread->exited)
+            return thread->tid;
+    return process->pid;
+}
