@@ -69,6 +69,9 @@ Recorder *recorder_new(sd_event *loop);
 void recorder_free(Recorder *recorder);
 DEFINE_CLEANUP(Recorder *, recorder_free)
 
+/* Events take descriptors by the CPU, more than the usual soft limit allows on a large host. */
+void recorder_raise_file_limit(void);
+
 /* CPU time spent on recording by this process, its children and its BPF programs. */
 uint64_t recorder_cpu_time(Recorder *recorder);
 
@@ -93,3 +96,6 @@ int recording_scale_rate(Recording *recording, double factor, Error *error);
 void recording_remark(Recording *recording, const char *kind, const char *message, json_t *details);
 
 void recording_status(const Recording *recording, RecordingStatus *ret);
+
+/* The latest level 1 shares of each core PMU; NULL if topdown is off. */
+json_t *recording_topdown(Recording *recording);

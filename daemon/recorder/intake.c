@@ -1,0 +1,142 @@
+#include "collectors/processes/process-scan.h"
+#include "daemon/recorder/recorder-private.h"
+
+/* Small enough to stay in the cache until it is compressed. */
+#define BATCH_SIZE (120 * KIB)
+
+#define STORED_FIELDS (STORED_SAMPLE_TYPE | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW)
+
+/* The chain to store, built while the window is told of each address in it. */
+typedef struct Chain {
+    Window *window;
+    Process *process;
+    uint64_t time;
+    uint64_t *words;
+    size_t n_words;
+} Chain;
+
+static bool is_marker(uint64_t word) {
+    return word >= (uint64_t)PERF_CONTEXT_MAX;
+}
+
+/* The frames that follow `marker` in the kernel's chain. */
+static size_t sample_frames(const RecordSample *sample, uint64_t marker, const uint64_t **ret) {
+    size_t first = 0, n = 0;
+
+    while (first < sample->n_chain && sample->chain[first++] != marker)
+        continue;
+    while (first + n < sample->n_chain && !is_marker(sample->chain[first + n]))
+        n++;
+
+    *ret = n > 0 ? sample->chain + first : NULL;
+    return MIN(n, CHAIN_MAX / 2 - 2);
+}
+
+static void chain_add_kernel(Chain *chain, const uint64_t *frames, size_t n) {
+    if (n > 0)
+        chain->words[chain->n_words++] = PERF_CONTEXT_KERNEL;
+
+    for (size_t i = 0; i < n; i++) {
+        window_need_kernel(chain->window, frames[i] - (i > 0));
+        chain->words[chain->n_words++] = frames[i];
+    }
+}
+
+/* Where code keeps no frame pointer the kernel follows data instead. The chain ends at the first
+ * word that is not an address of code, so that neither a false frame nor that data is stored. */
+static void chain_add_user(Chain *chain, const uint64_t *frames, size_t n) {
+    if (n == 0)
+        return;
+
+    chain->words[chain->n_words++] = PERF_CONTEXT_USER;
+    chain->words[chain->n_words++] = frames[0];
+    if (!chain->process)
+        return;
+
+    window_need_user(chain->window, chain->process, frames[0], chain->time);
+    for (size_t i = 1;
+         i < n && window_need_user(chain->window, chain->process, frames[i] - 1, chain->time); i++)
+        chain->words[chain->n_words++] = frames[i];
+}
+
+static void intake_build_chain(Recording *recording, Chain *chain, const Record *record) {
+    const uint64_t *frames;
+
+    size_t n = sample_frames(&record->sample, PERF_CONTEXT_KERNEL, &frames);
+    chain_add_kernel(chain, frames, n);
+
+    /* In the middle of exec, the user registers point into a program that is gone. */
+    if (chain->process && record->time < chain->process->exec_until)
+        return;
+
+    if (recording->plan.copies_stacks && chain->process) {
+        const UserStack *stack =
+            unwinder_walk(recording->recorder->unwinder, chain->process, record);
+
+        quality_count_stack(&recording->quality, stack->end);
+        chain_add_user(chain, stack->addresses, stack->n_frames);
+    } else {
+        n = sample_frames(&record->sample, PERF_CONTEXT_USER, &frames);
+        chain_add_user(chain, frames, n);
+    }
+}
+
+static void intake_need_leaf(const Chain *chain, const Record *record) {
+    unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+
+    if (mode == PERF_RECORD_MISC_KERNEL)
+        window_need_kernel(chain->window, record->sample.ip);
+    else if (mode == PERF_RECORD_MISC_USER && chain->process &&
+             !window_need_user(chain->window, chain->process, record->sample.ip, record->time))
+        process_search_mapping(chain->process, record->sample.ip);
+}
+
+static void intake_sample(Recording *recording, Record *record, uint64_t fields) {
+    Output *output = &recording->output;
+
+    if (!scope_has_sample(&recording->scope, record))
+        return;
+    if (record->time >= output->deadline)
+        output_advance(recording, record->time);
+    if (spool_is_full(output->spool)) {
+        recording->quality.total[COUNTER_LOST]++;
+        return;
+    }
+
+    Thread *thread = process_table_resolve(&recording->recorder->tracker->processes, record);
+    Chain chain = {
+        .window = output->window,
+        .process = thread ? thread->process : NULL,
+        .time = record->time,
+        .words = recording->recorder->chain,
+    };
+
+    window_need_task(output->window, record, thread);
+    intake_need_leaf(&chain, record);
+    if (fields & PERF_SAMPLE_CALLCHAIN)
+        intake_build_chain(recording, &chain, record);
+
+    record->sample.chain = chain.words;
+    record->sample.n_chain = chain.n_words;
+    window_add(output->window, record, fields);
+    output->n_samples++;
+
+    if (output->window->batch.records.size >= BATCH_SIZE)
+        output_flush_records(recording);
+}
+
+void intake_handle(void *userdata, Record *record, size_t event) {
+    Recording *recording = userdata;
+
+    record->id = event + 1;
+    if (record->type == PERF_RECORD_SAMPLE)
+        intake_sample(recording, record,
+                      recording->plan.events.events[event].attr.sample_type & STORED_FIELDS);
+    else if (record->type == PERF_RECORD_LOST)
+        recording->quality.total[COUNTER_LOST] += record->lost;
+    else if (record->type == PERF_RECORD_THROTTLE || record->type == PERF_RECORD_UNTHROTTLE) {
+        recording->quality.total[COUNTER_THROTTLED] += record->type == PERF_RECORD_THROTTLE;
+        if (!spool_is_full(recording->output.spool))
+            window_add(recording->output.window, record, STORED_SAMPLE_TYPE);
+    }
+}

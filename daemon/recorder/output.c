@@ -1,0 +1,229 @@
+#include "common/alloc.h"
+#include "common/perfdata/notes.h"
+#include "common/strv.h"
+#include "common/text.h"
+#include "daemon/recorder/recorder-private.h"
+
+/* A nearly full disk takes a small write now and then, which is no recovery. */
+#define GOOD_WRITES_TO_RESUME 4
+
+static void output_notify(const Recording *recording, RecordingNews news, const char *message) {
+    recording->request.notify(recording->request.userdata, news, message);
+}
+
+static void output_fail(Recording *recording, const char *message) {
+    Output *output = &recording->output;
+
+    output->n_good_writes = 0;
+    if (!TAKE_VALUE(output->failing, true) && output->window)
+        output_notify(recording, RECORDING_WRITE_FAILED, message);
+}
+
+/* The samples of a batch that did not reach the disk are reported, as lost, by a later one. */
+static void output_write_off(Recording *recording, const SpoolJob *job) {
+    Output *output = &recording->output;
+
+    output->n_samples -= job->batch.n_samples;
+    output->n_lost_told -= job->n_lost;
+    recording->quality.total[COUNTER_LOST] += job->batch.n_samples;
+    recording->quality.noted[COUNTER_LOST] =
+        MIN(recording->quality.noted[COUNTER_LOST], output->n_lost_told);
+}
+
+static void output_job_done(void *userdata, const SpoolJob *job) {
+    Recording *recording = userdata;
+    Output *output = &recording->output;
+    uint64_t size_max = recording->request.window_size;
+    bool failed = *job->error.message;
+
+    output->last_error = job->error;
+    if (!job->written)
+        output_write_off(recording, job);
+    if (job->closes && job->written)
+        output->close_failing = !job->closed;
+
+    /* After a failed write, later records would refer to some that are not in the file. */
+    if (job->window == output->start && (failed || (size_max > 0 && job->journal_size >= size_max)))
+        output->cut_wanted = true;
+
+    if (job->closed)
+        output_notify(recording, RECORDING_WINDOW_CLOSED, NULL);
+
+    if (failed)
+        output_fail(recording, job->error.message);
+    else if (output->failing && !output->close_failing &&
+             ++output->n_good_writes >= GOOD_WRITES_TO_RESUME) {
+        output->failing = false;
+        output_notify(recording, RECORDING_WRITE_RESUMED, NULL);
+    }
+}
+
+int output_open(Recording *recording, char *const *command_line, Error *error) {
+    _cleanup_(perf_header_done) PerfHeader header = {
+        .command_line = strv_copy(command_line),
+    };
+    SpoolConfig config = {
+        .sink = recording->request.sink,
+        .sink_userdata = recording->request.userdata,
+        .compress = recording->sampling.compress,
+        .durable = recording->request.durable,
+        .done = output_job_done,
+        .userdata = recording,
+    };
+
+    int r = sampler_plan_describe(&recording->plan, &header, error);
+    if (r < 0)
+        return r;
+
+    r = spool_new(recording->recorder->loop, &config, &header, &recording->output.spool);
+    if (r < 0)
+        return error_set(error, r, "cannot start the thread that writes the recording: %m");
+
+    recording->output.cpu_time = recorder_cpu_time(recording->recorder);
+    recording->output.lost_task_records = recording->recorder->tracker->n_lost;
+    return 0;
+}
+
+static void output_submit(Recording *recording, SpoolJob job, uint64_t time) {
+    Output *output = &recording->output;
+    Window *window = output->window;
+
+    job.window = output->start;
+    job.n_lost = recording->quality.total[COUNTER_LOST] - output->n_lost_told;
+    output->n_lost_told += job.n_lost;
+    if (job.n_lost > 0)
+        window_add(window, &(Record){.type = PERF_RECORD_LOST_SAMPLES, .id = 1, .lost = job.n_lost},
+                   STORED_SAMPLE_TYPE);
+
+    window->batch.until = window->time = MAX(window->time, time);
+    spool_submit(output->spool, &job, &window->batch);
+}
+
+void output_remark(Recording *recording, uint64_t time, const char *kind, const char *message,
+                   json_t *details) {
+    _cleanup_json_ json_t *remark =
+        json_pack("{s:s, s:o}", "kind", kind, "message", text_to_json(message));
+
+    if (details)
+        json_object_update_missing(remark, details);
+    note_put_json(&recording->output.window->batch.notes, NOTE_REMARK, time, remark);
+}
+
+static void output_put_identity(Recording *recording) {
+    static const char *const stacks[] = {
+        [STACKS_AUTO] = "auto",
+        [STACKS_FRAME_POINTERS] = "frame-pointers",
+        [STACKS_NONE] = "none",
+    };
+    json_t *labels = json_object();
+
+    STRV_FOREACH(label, recording->sampling.labels) {
+        const char *equals = strchr(*label, '=');
+
+        json_object_setn_new(labels, *label, equals - *label, text_to_json(equals + 1));
+    }
+
+    _cleanup_json_ json_t *identity =
+        json_pack("{s:o, s:o, s:s, s:s}", "recording", text_to_json(recording->name), "labels",
+                  labels, "stacks", stacks[recording->sampling.stacks], "unwinder",
+                  recording_unwinder_name(recording));
+    note_put_json(&recording->output.window->batch.notes, NOTE_IDENTITY, 0, identity);
+}
+
+void output_start_window(Recording *recording, uint64_t time) {
+    Output *output = &recording->output;
+    uint64_t length = recording->request.window_time;
+
+    output->window = window_new(recording->recorder->tracker, time);
+    output->start = time;
+    output->deadline = length > 0 ? time + length : UINT64_MAX;
+    output->cut_wanted = false;
+
+    output_put_identity(recording);
+    STRV_FOREACH(line, recording->plan.fallbacks)
+        output_remark(recording, 0, "fallback", *line, NULL);
+    if (recording->factor != 1) {
+        _cleanup_free_ char *line =
+            xasprintf("sampling at %.3g times the rate that was set", recording->factor);
+        output_remark(recording, time, "rate", line, NULL);
+    }
+    if (recording->topdown)
+        topdown_meter_put_plan(recording->topdown, &output->window->batch.notes);
+
+    SpoolJob job = {.opens = true, .host_changed = TAKE_VALUE(output->host_changed, false)};
+    output_submit(recording, job, time);
+}
+
+/* What a total that only grows has gained since it was last `seen`. */
+static uint64_t gain_since(uint64_t *seen, uint64_t total) {
+    return total > *seen ? total - TAKE_VALUE(*seen, total) : 0;
+}
+
+static void output_put_notes(Recording *recording, uint64_t time, bool last) {
+    Output *output = &recording->output;
+    Buffer *notes = &output->window->batch.notes;
+    uint64_t *total = recording->quality.total;
+    TapTotals taps = {0};
+
+    symbol_picker_put(output->window->symbols, last, notes);
+    if (recording->topdown)
+        topdown_meter_put_reading(recording->topdown, time, last, notes);
+
+    tap_take_totals(recording->tap, &taps);
+    total[COUNTER_RING_BYTES] += taps.ring_bytes;
+    total[COUNTER_SHED_STACKS] += taps.shed_stacks;
+    total[COUNTER_CPU_NS] += gain_since(&output->cpu_time, recorder_cpu_time(recording->recorder));
+    total[COUNTER_LOST_TASK_RECORDS] +=
+        gain_since(&output->lost_task_records, recording->recorder->tracker->n_lost);
+    quality_put(&recording->quality, time, notes);
+}
+
+void output_flush_records(Recording *recording) {
+    output_submit(recording, (SpoolJob){0}, 0);
+}
+
+void output_flush(Recording *recording, uint64_t time) {
+    output_put_notes(recording, time, false);
+    output_submit(recording, (SpoolJob){0}, time);
+}
+
+void output_end_window(Recording *recording, uint64_t time) {
+    output_put_notes(recording, time, true);
+    output_submit(recording, (SpoolJob){.closes = true}, time);
+    window_free(TAKE_PTR(recording->output.window));
+}
+
+static void output_cut(Recording *recording, uint64_t time) {
+    time = MAX(time, recording->output.window->time);
+    output_end_window(recording, time);
+    output_start_window(recording, time);
+}
+
+void recording_cut(Recording *recording) {
+    if (recording->output.window)
+        output_cut(recording, recorder_drain(recording->recorder));
+}
+
+void output_advance(Recording *recording, uint64_t time) {
+    Output *output = &recording->output;
+
+    /* After a long stop, one window spans it, and not a row of empty ones. */
+    if (time >= output->deadline && !spool_is_full(output->spool))
+        output_cut(recording, time - (time - output->deadline) % recording->request.window_time);
+}
+
+void output_tend(Recording *recording, uint64_t time) {
+    Output *output = &recording->output;
+    bool rolls = recording->request.window_time > 0 || recording->request.window_size > 0;
+
+    window_prune(output->window);
+    if (!spool_is_full(output->spool)) {
+        if (output->cut_wanted && rolls)
+            output_cut(recording, time);
+        else
+            output_flush(recording, time);
+    }
+
+    if (spool_is_stalled(output->spool, time))
+        output_fail(recording, "the disk is not keeping up; check it, or sample at a lower rate");
+}

@@ -1,0 +1,100 @@
+#pragma once
+
+/* Shared by the files of this folder:
+ *
+ *   recorder.c    what recordings have in common, and the timer that drains the rings
+ *   recording.c   one recording's events, from start to stop
+ *   intake.c      a sample's way from its ring into the window
+ *   output.c      windows: when they are flushed and cut, and what a failing disk means
+ */
+
+#include "collectors/sampler/sampler-plan.h"
+#include "collectors/topdown/topdown-meter.h"
+#include "collectors/unwind/unwinder.h"
+#include "daemon/recorder/quality.h"
+#include "daemon/recorder/recorder.h"
+#include "daemon/recorder/scope.h"
+#include "daemon/recorder/spool.h"
+#include "daemon/recorder/window.h"
+
+/* Kernel and user frames together, with their markers. */
+#define CHAIN_MAX (2 * UNWIND_FRAMES_MAX)
+
+struct Recorder {
+    sd_event *loop;
+    sd_event_source *timer, *rings;
+    Merge *merge;
+    Tracker *tracker;
+    Unwinder *unwinder;
+
+    int online_fd;
+    CpuSet online;
+    uint64_t tended; /* when the chores of each second were last done */
+
+    Recording *recordings[RECORDINGS_MAX];
+    uint64_t chain[CHAIN_MAX];
+};
+
+typedef struct Output {
+    Spool *spool;
+    Window *window; /* NULL once the last is closed */
+    uint64_t start, deadline;
+    bool cut_wanted, host_changed;
+
+    bool failing, close_failing;
+    unsigned n_good_writes; /* since the latest failure */
+    Error last_error;       /* of the latest job */
+
+    uint64_t n_samples;
+    uint64_t n_lost_told;                 /* by records that were written, or are on their way */
+    uint64_t cpu_time, lost_task_records; /* the recorder's totals at the latest flush */
+} Output;
+
+struct Recording {
+    Recorder *recorder;
+    unsigned slot;
+    char *name;
+    Sampling sampling;
+    RecordingRequest request; /* its pointers lead to the copies above */
+
+    SamplerPlan plan;
+    Scope scope;
+    double factor;
+    EventList *events; /* the plan's, at that factor */
+    Tap *tap;
+    TopdownMeter *topdown;
+    bool ended; /* the owner has been told to stop it */
+
+    Quality quality;
+    Output output;
+};
+
+int recorder_prepare(Recorder *recorder, Error *error);
+
+/* Handles all that has happened until now, and returns that time. */
+uint64_t recorder_drain(Recorder *recorder);
+
+/* Sets the timer for the recordings that there are now. */
+void recorder_schedule(Recorder *recorder);
+
+void recording_follow_cpus(Recording *recording);
+void recording_tend(Recording *recording, uint64_t time);
+const char *recording_unwinder_name(const Recording *recording);
+
+void intake_handle(void *recording, Record *record, size_t event);
+
+int output_open(Recording *recording, char *const *command_line, Error *error);
+void output_start_window(Recording *recording, uint64_t time);
+void output_end_window(Recording *recording, uint64_t time);
+void output_remark(Recording *recording, uint64_t time, const char *kind, const char *message,
+                   json_t *details);
+
+/* Cuts the window if `time` is past its end. */
+void output_advance(Recording *recording, uint64_t time);
+
+/* Hands the disk thread the records so far; the second also the notes that go with them. */
+void output_flush_records(Recording *recording);
+void output_flush(Recording *recording, uint64_t time);
+
+/* Once a second. */
+void output_tend(Recording *recording, uint64_t time);

@@ -1,0 +1,186 @@
+#include "daemon/recorder/spool.h"
+
+#include "collectors/host/host.h"
+#include "common/alloc.h"
+#include "common/clock.h"
+#include "daemon/worker.h"
+
+#define QUEUED_MAX (16 * MIB)
+#define STALL_TIME (10 * NSEC_PER_SEC)
+
+/* With the second that a batch waits, this keeps what a power cut takes below ten seconds. */
+#define SYNC_INTERVAL (5 * NSEC_PER_SEC)
+
+#define HOST_INFO_LIFETIME (10 * NSEC_PER_MINUTE)
+
+struct Spool {
+    SpoolConfig config;
+    Worker *worker;
+
+    /* The event loop's. */
+    size_t queued;
+    uint64_t progressed;
+    Buffer spare; /* saves growing, and faulting in, a new buffer for each batch */
+
+    /* The disk thread's. */
+    PerfHeader header;
+    uint64_t described, synced;
+    int fd;
+    Journal *journal;
+    Error broken; /* why there is no journal */
+};
+
+int spool_new(sd_event *loop, const SpoolConfig *config, PerfHeader *header, Spool **ret) {
+    _cleanup_free_ Spool *spool = NEW(Spool, 1);
+
+    int r = worker_new(loop, "tacho-disk", &spool->worker);
+    if (r < 0)
+        return r;
+
+    spool->config = *config;
+    spool->header = TAKE_STRUCT(*header);
+    spool->fd = -1;
+    *ret = TAKE_PTR(spool);
+    return 0;
+}
+
+void spool_free(Spool *spool) {
+    if (!spool)
+        return;
+
+    worker_free(spool->worker);
+    perf_header_done(&spool->header);
+    buffer_done(&spool->spare);
+    free(spool);
+}
+
+static int spool_describe_host(Spool *spool, const SpoolJob *job, Error *error) {
+    HostInfo host = {0};
+
+    if (spool->described > 0 && !job->host_changed &&
+        job->window < spool->described + HOST_INFO_LIFETIME)
+        return 0;
+
+    int r = host_collect(&host, error);
+    if (r < 0)
+        return r;
+
+    host_info_done(&spool->header.host);
+    spool->header.host = host;
+    spool->described = job->window;
+    return 0;
+}
+
+static int write_failed(int code, Error *error) {
+    return error_set(error, code, "cannot write the recording: %m%s",
+                     code == -ENOSPC || code == -EDQUOT ? "; free some space" : "");
+}
+
+static int spool_open(Spool *spool, const SpoolJob *job, Error *error) {
+    const SpoolConfig *config = &spool->config;
+
+    int r = spool_describe_host(spool, job, error);
+    if (r < 0)
+        return r;
+
+    spool->fd = config->sink.open(config->sink_userdata, job->start_wall, error);
+    if (spool->fd < 0)
+        return spool->fd;
+
+    spool->header.reference_time = job->window;
+    spool->header.reference_wall = job->start_wall;
+    r = journal_create(spool->fd, &spool->header, config->compress, &spool->journal);
+    return r < 0 ? write_failed(r, error) : 0;
+}
+
+static int spool_append(Spool *spool, SpoolJob *job) {
+    int r = journal_append(spool->journal, &job->batch);
+    if (r < 0)
+        return r;
+
+    job->written = true;
+    job->journal_size = journal_size(spool->journal);
+
+    if (!spool->config.durable || job->closes || job->batch.until < spool->synced + SYNC_INTERVAL)
+        return 0;
+    spool->synced = job->batch.until;
+    return fdatasync(spool->fd) < 0 ? negative_errno() : 0;
+}
+
+static void spool_close(Spool *spool, SpoolJob *job) {
+    const SpoolConfig *config = &spool->config;
+    Error *error = job->written ? &job->error : NULL; /* the first failure says most */
+
+    journal_free(TAKE_PTR(spool->journal));
+    if (spool->fd >= 0)
+        job->closed = config->sink.close(config->sink_userdata, TAKE_FD(spool->fd), error) >= 0;
+}
+
+static void spool_job_run(void *data) {
+    SpoolJob *job = data;
+    Spool *spool = job->spool;
+
+    if (job->opens)
+        spool_open(spool, job, &spool->broken);
+
+    if (spool->journal) {
+        int r = spool_append(spool, job);
+        if (r < 0) {
+            write_failed(r, &spool->broken);
+            journal_free(TAKE_PTR(spool->journal));
+        }
+    }
+    if (!spool->journal)
+        job->error = spool->broken;
+
+    if (job->closes)
+        spool_close(spool, job);
+}
+
+static size_t spool_job_size(const SpoolJob *job) {
+    return sizeof(*job) + job->batch.records.capacity + job->batch.notes.capacity;
+}
+
+static void spool_job_done(void *data) {
+    _cleanup_free_ SpoolJob *job = data;
+    Spool *spool = job->spool;
+
+    spool->queued -= spool_job_size(job);
+    spool->progressed = clock_now();
+    spool->config.done(spool->config.userdata, job);
+
+    /* One that a burst has left far too large is not worth its memory. */
+    Buffer *records = &job->batch.records;
+    if (!spool->spare.data && records->size >= records->capacity / 4)
+        spool->spare = TAKE_STRUCT(*records);
+    journal_batch_done(&job->batch);
+}
+
+void spool_submit(Spool *spool, const SpoolJob *job, JournalBatch *batch) {
+    SpoolJob *copy = xmemdup(job, sizeof(*job));
+    uint64_t now = clock_now();
+
+    copy->spool = spool;
+    copy->start_wall = clock_wall() - (now - job->window);
+    copy->batch = TAKE_STRUCT(*batch);
+
+    spool->spare.size = 0;
+    batch->records = TAKE_STRUCT(spool->spare);
+
+    if (spool->queued == 0)
+        spool->progressed = now;
+    spool->queued += spool_job_size(copy);
+    worker_submit(spool->worker, spool_job_run, spool_job_done, copy);
+}
+
+void spool_barrier(Spool *spool, void (*done)(void *userdata), void *userdata) {
+    worker_submit(spool->worker, NULL, done, userdata);
+}
+
+bool spool_is_full(const Spool *spool) {
+    return spool->queued >= QUEUED_MAX;
+}
+
+bool spool_is_stalled(const Spool *spool, uint64_t now) {
+    return spool_is_full(spool) || (spool->queued > 0 && now > spool->progressed + STALL_TIME);
+}
