@@ -11,6 +11,7 @@ typedef struct Command {
 } Command;
 
 static const Command commands[] = {
+    {"record", command_record, "Make one recording, with no daemon"},
     {INSPECTOR_COMMAND, inspector_main, NULL},
     {"topdown", command_topdown, "Show where the pipeline's slots go, live or recorded"},
     {0},

@@ -1,4 +1,6 @@
 cli_sources = files(
+  'record.c',
+  'workload.c',
   'main.c',
   'sampling-options.c',
   'terminal.c',

@@ -4,6 +4,8 @@ foreach name : [
   'cgroup',
   'cgroup-path',
   'common',
+  'merge',
+  'process-table',
   'event',
 ]
   test(name,

@@ -1,0 +1,324 @@
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "cli/command.h"
+#include "cli/sampling-options.h"
+#include "cli/terminal.h"
+#include "cli/workload.h"
+#include "common/alloc.h"
+#include "common/clock.h"
+#include "common/log.h"
+#include "common/output-file.h"
+#include "common/perfdata/finisher.h"
+#include "common/size.h"
+#include "common/strv.h"
+#include "common/text.h"
+#include "common/timespan.h"
+#include "daemon/recorder/recorder.h"
+
+#define PROGRESS_INTERVAL (250 * NSEC_PER_MSEC)
+
+typedef struct RecordRun {
+    SamplingOptions options;
+    const char *path;
+    uint64_t duration;
+    char **command, **command_line;
+    bool json;
+
+    Workload workload;
+    OutputFile output;
+    char *journal_path; /* NULL if the journal has no name */
+    int journal_fd;
+
+    sd_event *loop;
+    Recorder *recorder;
+    Recording *recording;
+    uint64_t started;
+    FinishResult result;
+    Error error; /* the first failure */
+} RecordRun;
+
+static void print_help(void) {
+    puts("Usage: tacho record [SAMPLING] -o FILE (-d TIME | -- COMMAND...)\n\n"
+         "Makes one recording, with no daemon. With a command, it records that command and its\n"
+         "children, unless -a, -p, -G or --unit chooses something else to record while it runs.\n"
+         "Ctrl-C ends early and keeps the file.\n\n"
+         "  -o, --output FILE           The file to write; - for standard output\n"
+         "  -d, --duration TIME         How long to record: 500ms, 10s, 1h 30min\n"
+         "      --json                  Print a summary as JSON\n");
+    sampling_options_help();
+    puts("\nExamples:\n"
+         "  tacho record -d 10s -o host.perf.data\n"
+         "  tacho record -o build.perf.data -- make -j8");
+}
+
+/* Returns an exit status, or -1 to go on. */
+static int record_parse(RecordRun *run, int argc, char **argv) {
+    static const struct option own[] = {
+        {"output", required_argument, NULL, 'o'},
+        {"duration", required_argument, NULL, 'd'},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    Error error;
+
+    strv_append(&run->command_line, "tacho");
+    STRV_FOREACH(word, argv)
+        strv_append(&run->command_line, *word);
+
+    for (int c; (c = sampling_getopt(&run->options, argc, argv, "+o:d:h", own)) >= 0;)
+        switch (c) {
+        case 'o':
+            run->path = optarg;
+            break;
+        case 'd':
+            if (timespan_parse(optarg, &run->duration, &error) < 0)
+                return command_misused(argv[0], "-d: %s", error.message);
+            if (run->duration == 0)
+                return command_misused(argv[0], "-d: the duration must be more than 0");
+            break;
+        case 'j':
+            run->json = true;
+            break;
+        case 'h':
+            print_help();
+            return EXIT_SUCCESS;
+        default:
+            return EXIT_USAGE;
+        }
+
+    run->command = optind < argc ? argv + optind : NULL;
+    if (!run->path)
+        return command_misused(argv[0], "name the file to write with -o FILE");
+    if (!run->command == !run->duration)
+        return command_misused(argv[0], "give either -d TIME or a command to run");
+    if (streq(run->path, "-") && run->json)
+        return command_misused(argv[0], "-o - and --json both need standard output");
+    if (streq(run->path, "-") && isatty(STDOUT_FILENO))
+        return command_misused(argv[0], "-o - would write to the terminal; redirect it");
+    return -1;
+}
+
+/* Beside the output the journal has a name, so that even kill -9 leaves something to read. */
+static int record_open_journal(RecordRun *run, Error *error) {
+    const char *folder = getenv("TMPDIR") ?: "/var/tmp";
+
+    if (run->output.temporary) {
+        const char *name = basename(run->output.path);
+
+        folder = run->output.path;
+        run->journal_path =
+            xasprintf("%.*s%.200s.XXXXXX.journal", (int)(name - folder), folder, name);
+        run->journal_fd = mkostemps(run->journal_path, strlen(".journal"), O_CLOEXEC);
+    } else
+        run->journal_fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+
+    if (run->journal_fd < 0)
+        return error_set_errno(error, "cannot make a scratch file at '%s': %m", folder);
+    return 0;
+}
+
+static int sink_open(void *userdata, uint64_t start_wall, Error *error) {
+    return ((const RecordRun *)userdata)->journal_fd;
+}
+
+/* The journal is finished once the recording has stopped, and only if all went well. */
+static int sink_close(void *userdata, int journal_fd, Error *error) {
+    return 0;
+}
+
+static void record_stop(RecordRun *run) {
+    if (run->recording)
+        recording_stop(run->recording);
+}
+
+static void on_news(void *userdata, RecordingNews news, const char *message) {
+    RecordRun *run = userdata;
+
+    if (message && !*run->error.message)
+        error_format(&run->error, 0, "%s", message);
+
+    if (news == RECORDING_STOPPED) {
+        run->recording = NULL;
+        sd_event_exit(run->loop, 0);
+    } else if (message || news == RECORDING_TARGET_GONE)
+        record_stop(run);
+}
+
+static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata) {
+    RecordRun *run = userdata;
+
+    if (info->ssi_signo != SIGCHLD || workload_reap(&run->workload))
+        record_stop(run);
+    return 0;
+}
+
+static int on_deadline(sd_event_source *source, uint64_t usec, void *userdata) {
+    record_stop(userdata);
+    return 0;
+}
+
+static int on_progress(sd_event_source *source, uint64_t usec, void *userdata) {
+    const RecordRun *run = userdata;
+    RecordingStatus status;
+
+    recording_status(run->recording, &status);
+    progress_show("recording: %.0f of %.0f s, %" PRIu64 " samples",
+                  (double)(clock_now() - run->started) / NSEC_PER_SEC,
+                  (double)run->duration / NSEC_PER_SEC, status.samples);
+    sd_event_source_set_time(source, usec + PROGRESS_INTERVAL / NSEC_PER_USEC);
+    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+}
+
+static int record_watch_signals(RecordRun *run) {
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGCHLD};
+
+    int r = sd_event_new(&run->loop);
+    for (size_t i = 0; i < ELEMENTSOF(signals) && r >= 0; i++) {
+        struct sigaction action;
+
+        /* nohup has asked for this one to be ignored. */
+        if (signals[i] == SIGHUP && sigaction(SIGHUP, NULL, &action) == 0 &&
+            action.sa_handler == SIG_IGN)
+            continue;
+        r = sd_event_add_signal(run->loop, NULL, signals[i] | SD_EVENT_SIGNAL_PROCMASK, on_signal,
+                                run);
+    }
+    return r;
+}
+
+static int record_watch_time(RecordRun *run) {
+    uint64_t usec = run->started / NSEC_PER_USEC;
+
+    int r = sd_event_add_time(run->loop, NULL, CLOCK_MONOTONIC,
+                              usec + run->duration / NSEC_PER_USEC, 1, on_deadline, run);
+    if (r >= 0 && isatty(STDERR_FILENO))
+        r = sd_event_add_time(run->loop, NULL, CLOCK_MONOTONIC, usec, 1, on_progress, run);
+    return r;
+}
+
+static int record_start(RecordRun *run, Error *error) {
+    const Sampling *sampling = &run->options.sampling;
+    bool has_target =
+        run->options.whole_host || sampling->n_pids > 0 || sampling->cgroup || sampling->unit;
+    RecordingRequest request = {
+        .sampling = sampling,
+        .command_line = run->command_line,
+        .command = has_target ? 0 : run->workload.pid,
+        .sink = {sink_open, sink_close},
+        .notify = on_news,
+        .userdata = run,
+    };
+    RecordingStatus status;
+
+    run->recorder = recorder_new(run->loop);
+    int r = recording_start(run->recorder, &request, &run->recording, error);
+    if (r < 0)
+        return r;
+    run->started = clock_now();
+
+    recording_status(run->recording, &status);
+    STRV_FOREACH(line, status.fallbacks)
+        log_info("%s", *line);
+
+    if (run->command)
+        return workload_release(&run->workload, error);
+
+    r = record_watch_time(run);
+    return r < 0 ? error_set(error, r, "cannot set a timer: %m") : 0;
+}
+
+static int record_finish(RecordRun *run, Error *error) {
+    FinishOptions options = {.compress = run->options.sampling.compress};
+
+    int r = finish_journal(run->journal_fd, &options, run->output.fd, &run->result, error);
+    return r < 0 ? r : output_file_commit(&run->output, error);
+}
+
+static int record_run(RecordRun *run) {
+    Error *error = &run->error;
+
+    int r = run->command
+                ? workload_prepare(&run->workload, run->command, streq(run->path, "-"), error)
+                : 0;
+    if (r >= 0)
+        r = output_file_open(&run->output, run->path, error);
+    if (r >= 0)
+        r = record_open_journal(run, error);
+    if (r < 0)
+        return r;
+
+    /* A limit on file size is to be a failed write like any other. */
+    signal(SIGXFSZ, SIG_IGN);
+    recorder_raise_file_limit();
+    r = record_watch_signals(run);
+    if (r < 0)
+        return error_set(error, r, "cannot set up the event loop: %m; check 'ulimit -n'");
+
+    int started = record_start(run, error);
+    if (started < 0)
+        record_stop(run);
+    if (run->recording)
+        sd_event_loop(run->loop);
+    progress_clear();
+    if (started < 0)
+        return started;
+
+    r = *error->message ? -EIO : record_finish(run, error);
+    if (r < 0 && run->journal_path) {
+        _cleanup_free_ char *kept = TAKE_PTR(run->journal_path);
+
+        error_format(error, 0, "%s; 'tacho export --format perf' reads what there is from '%s'",
+                     error->message, kept);
+    }
+    return r;
+}
+
+static void record_report(const RecordRun *run) {
+    const FinishResult *result = &run->result;
+    char size[SIZE_TEXT_MAX];
+
+    if (result->n_lost > 0)
+        log_warning("%" PRIu64 " samples were lost; lower -F, or use --stacks frame-pointers",
+                    result->n_lost);
+
+    if (run->json) {
+        _cleanup_json_ json_t *summary =
+            json_pack("{s:o, s:I, s:I, s:I}", "file", text_to_json(run->path), "samples",
+                      (json_int_t)result->n_samples, "lost", (json_int_t)result->n_lost, "size",
+                      (json_int_t)result->size);
+        print_json(summary);
+    } else
+        log_info("wrote %" PRIu64 " samples to %s (%s)", result->n_samples,
+                 streq(run->path, "-") ? "standard output" : run->path,
+                 size_format(result->size, size));
+}
+
+static void record_run_done(RecordRun *run) {
+    recorder_free(run->recorder);
+    sd_event_unref(run->loop);
+    if (run->journal_path && run->journal_fd >= 0)
+        unlink(run->journal_path);
+    free(run->journal_path);
+    closep(&run->journal_fd);
+    output_file_done(&run->output);
+    workload_done(&run->workload);
+    strv_free(run->command_line);
+    sampling_options_done(&run->options);
+}
+
+int command_record(int argc, char **argv) {
+    _cleanup_(record_run_done) RecordRun run = {.output = OUTPUT_FILE_INIT, .journal_fd = -1};
+
+    int status = record_parse(&run, argc, argv);
+    if (status >= 0)
+        return status;
+    if (record_run(&run) < 0)
+        return command_fail(&run.error);
+
+    record_report(&run);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,180 @@
+/* Rings that the test writes as the kernel would. */
+
+#include "collectors/sampler/merge.h"
+#include "common/alloc.h"
+#include "tests/unit/unit.h"
+
+#define STACK_SIZE 2048
+#define CGROUP 77
+
+typedef struct FakeRing {
+    MergeSource source;
+    struct perf_event_mmap_page *page;
+    uint8_t *data;
+    size_t size;
+} FakeRing;
+
+typedef struct Seen {
+    Merge *merge;
+    uint64_t n, last_time, full_at, stack_bytes;
+    unsigned spill_every;
+} Seen;
+
+static void see(void *userdata, const struct perf_event_header *record) {
+    const uint64_t *words = (const uint64_t *)record;
+    size_t n_words = record->size / sizeof(uint64_t);
+    Seen *seen = userdata;
+
+    if (record->type == RECORD_RING_FULL) {
+        seen->full_at = words[n_words - 3];
+        return;
+    }
+    if (seen->spill_every > 0 && seen->n % seen->spill_every == 0)
+        merge_spill(seen->merge);
+
+    uint64_t time = words[record->type == PERF_RECORD_SAMPLE ? 4 : n_words - 3];
+    assert_true(time >= seen->last_time);
+    seen->last_time = time;
+    seen->n++;
+
+    if (record->type == PERF_RECORD_SAMPLE) {
+        uint64_t room = words[5], filled = words[n_words - 2];
+
+        assert_int_equal(n_words, 6 + room / sizeof(uint64_t) + 2);
+        assert_int_equal(words[n_words - 1], CGROUP);
+        assert_true(filled <= room);
+        for (size_t i = 0; i < filled / sizeof(uint64_t); i++)
+            assert_int_equal(words[6 + i], time + i);
+        seen->stack_bytes += filled;
+    }
+}
+
+static void fake_ring_init(FakeRing *ring, Seen *seen, size_t size, bool tasks) {
+    *ring = (FakeRing){.source = {.handle = see, .userdata = seen}, .size = size};
+    ring->page = xcalloc(1, sysconf(_SC_PAGESIZE) + size);
+    ring->data = (uint8_t *)ring->page + sysconf(_SC_PAGESIZE);
+    ring_attach(&ring->source.ring, ring->page, size);
+    ring->source.ring.marks_full = tasks;
+    ring->source.ring.stack_size = tasks ? 0 : STACK_SIZE;
+    assert_int_equal(merge_add(seen->merge, &ring->source, -1), 0);
+}
+
+static void fake_ring_done(FakeRing *ring) {
+    ring_done(&ring->source.ring);
+    free(ring->page);
+}
+
+static bool fake_ring_write(FakeRing *ring, uint32_t type, uint64_t *words, size_t n_words) {
+    struct perf_event_header header = {.type = type, .size = n_words * sizeof(*words)};
+
+    if (ring->page->data_head - ring->page->data_tail + header.size >= ring->size)
+        return false;
+
+    memcpy(words, &header, sizeof(header));
+    for (size_t i = 0; i < n_words; i++, ring->page->data_head += sizeof(*words))
+        memcpy(ring->data + ring->page->data_head % ring->size, &words[i], sizeof(*words));
+    return true;
+}
+
+static bool fake_sample(FakeRing *ring, uint64_t time, size_t filled) {
+    uint64_t words[6 + STACK_SIZE / sizeof(uint64_t) + 2] = {[4] = time, [5] = STACK_SIZE};
+
+    for (size_t i = 0; i < filled / sizeof(uint64_t); i++)
+        words[6 + i] = time + i;
+    words[ELEMENTSOF(words) - 2] = filled;
+    words[ELEMENTSOF(words) - 1] = CGROUP;
+    return fake_ring_write(ring, PERF_RECORD_SAMPLE, words, ELEMENTSOF(words));
+}
+
+static bool fake_task(FakeRing *ring, uint64_t time) {
+    uint64_t words[7] = {[4] = time};
+
+    return fake_ring_write(ring, PERF_RECORD_COMM, words, ELEMENTSOF(words));
+}
+
+static void test_256_cpus_come_out_whole_and_in_order(void **state) {
+    _cleanup_(merge_freep) Merge *merge = NULL;
+    static FakeRing rings[2 * 256];
+    uint64_t seed = 1, time = 1, n = 0, stack_bytes = 0;
+
+    assert_int_equal(merge_new(&merge), 0);
+    Seen seen = {.merge = merge, .spill_every = 1500};
+    for (size_t i = 0; i < ELEMENTSOF(rings); i++)
+        fake_ring_init(&rings[i], &seen, 16 * KIB, i % 2);
+
+    for (int round = 0; round < 40; round++) {
+        for (int i = 0; i < 1000; i++, time++) {
+            size_t index = random_next(&seed) % ELEMENTSOF(rings);
+            size_t filled = index % 2 ? 0 : random_next(&seed) % (STACK_SIZE + 1);
+
+            if (index % 2 ? fake_task(&rings[index], time)
+                          : fake_sample(&rings[index], time, filled)) {
+                n++;
+                stack_bytes += filled;
+            }
+        }
+        merge_drain(merge, time - 100);
+        assert_true(seen.last_time < time - 100);
+    }
+    merge_drain(merge, time);
+
+    assert_true(n > 39000);
+    assert_int_equal(seen.n, n);
+    assert_int_equal(seen.stack_bytes, stack_bytes);
+    assert_int_equal(seen.full_at, 0);
+    for (size_t i = 0; i < ELEMENTSOF(rings); i++)
+        fake_ring_done(&rings[i]);
+}
+
+static void test_overflow_is_marked_where_it_starts(void **state) {
+    _cleanup_(merge_freep) Merge *merge = NULL;
+    uint64_t time = 1;
+    FakeRing ring;
+
+    assert_int_equal(merge_new(&merge), 0);
+    Seen seen = {.merge = merge};
+    fake_ring_init(&ring, &seen, 16 * KIB, true);
+
+    while (fake_task(&ring, time))
+        time++;
+    merge_drain(merge, time + 1000);
+    assert_int_equal(seen.full_at, time - 1);
+    fake_ring_done(&ring);
+}
+
+static void test_pressure_sheds_stacks_then_samples_but_not_tasks(void **state) {
+    _cleanup_(merge_freep) Merge *merge = NULL;
+    FakeRing samples, tasks;
+    uint64_t n = 0;
+
+    assert_int_equal(merge_new(&merge), 0);
+    Seen seen = {.merge = merge};
+    fake_ring_init(&samples, &seen, 64 * KIB, false);
+    fake_ring_init(&tasks, &seen, 16 * KIB, true);
+
+    while (fake_sample(&samples, n + 1, STACK_SIZE)) {
+        merge_spill(merge);
+        n++;
+    }
+    assert_in_range(samples.source.n_shed_stacks, 1, n - 1);
+    assert_in_range(ring_queued(&samples.source.ring), 16 * MIB, 32 * MIB);
+
+    for (int i = 0; i < 1000; i++) {
+        assert_true(fake_task(&tasks, ++n));
+        merge_spill(merge);
+    }
+    merge_drain(merge, n + 1);
+    assert_int_equal(seen.n, n);
+    fake_ring_done(&samples);
+    fake_ring_done(&tasks);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_256_cpus_come_out_whole_and_in_order),
+        cmocka_unit_test(test_overflow_is_marked_where_it_starts),
+        cmocka_unit_test(test_pressure_sheds_stacks_then_samples_but_not_tasks),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,152 @@
+#include "collectors/processes/process-table.h"
+#include "common/clock.h"
+#include "common/perfdata/path-names.h"
+#include "tests/unit/unit.h"
+
+#define PAGE UINT64_C(4096)
+
+static int setup(void **state) {
+    static ProcessTable table;
+
+    table = (ProcessTable){.binaries = binary_set_new(NULL, NULL)};
+    *state = &table;
+    return 0;
+}
+
+static int teardown(void **state) {
+    ProcessTable *table = *state;
+
+    process_table_done(table);
+    binary_set_free(table->binaries);
+    return 0;
+}
+
+static void apply(ProcessTable *table, uint32_t pid, uint32_t tid, uint64_t time, Record record) {
+    record.pid = pid;
+    record.tid = tid;
+    record.time = time;
+    process_table_apply(table, &record);
+}
+
+static Record exec_of(const char *comm) {
+    return (Record){.type = PERF_RECORD_COMM, .misc = PERF_RECORD_MISC_COMM_EXEC, .comm = comm};
+}
+
+static Record fork_of(uint32_t parent) {
+    return (Record){.type = PERF_RECORD_FORK, .parent = {parent, parent}};
+}
+
+static Record mmap_of(uint64_t first, uint64_t n_pages, uint64_t inode) {
+    return (Record){
+        .type = PERF_RECORD_MMAP2,
+        .mmap = {first * PAGE, n_pages * PAGE, .inode = inode, .path = "/lib/a.so"},
+    };
+}
+
+static void test_mappings_agree_with_a_page_table(void **state) {
+    ProcessTable *table = *state;
+    struct {
+        uint64_t since, offset;
+    } pages[80] = {0};
+    uint64_t seed = 1;
+
+    apply(table, 10, 10, 1, exec_of("a"));
+    const Process *process = process_table_find(table, 10);
+
+    for (uint64_t time = 2; time < 2000; time++) {
+        uint64_t first = random_next(&seed) % 64, n = 1 + random_next(&seed) % 16;
+
+        apply(table, 10, 10, time, mmap_of(first, n, 1 + time % 5));
+        for (uint64_t i = 0; i < n; i++) {
+            pages[first + i].since = time;
+            pages[first + i].offset = i * PAGE;
+        }
+
+        for (uint64_t i = 0; i < ELEMENTSOF(pages); i++) {
+            const Mapping *mapping = process_seek_mapping(process, i * PAGE);
+            bool mapped =
+                mapping < process->mappings + process->n_mappings && mapping->start <= i * PAGE;
+
+            assert_int_equal(mapped ? mapping->since : 0, pages[i].since);
+            assert_int_equal(mapped ? i * PAGE - mapping->start + mapping->offset : 0,
+                             pages[i].offset);
+        }
+    }
+}
+
+static void test_fork_copies_and_exec_replaces(void **state) {
+    ProcessTable *table = *state;
+
+    apply(table, 10, 10, 1, exec_of("parent"));
+    apply(table, 10, 10, 2, mmap_of(1, 1, 1));
+    process_table_watch(table, process_table_find(table, 10), 3);
+    apply(table, 20, 20, 3, fork_of(10));
+    apply(table, 20, 21, 4, fork_of(20));
+
+    const Process *child = process_table_find(table, 20);
+    assert_int_equal(child->n_mappings, 1);
+    assert_string_equal(process_table_find_thread(table, 21)->comm, "parent");
+    assert_int_equal(table->n_watched[3], 2);
+
+    /* The second thread calls exec, so the main one exits and yet lives on. */
+    uint64_t image = child->image;
+    apply(table, 20, 20, 5, (Record){.type = PERF_RECORD_EXIT});
+    apply(table, 20, 20, 6, exec_of("child"));
+    process_table_reap(table, NSEC_PER_MINUTE);
+    assert_int_not_equal(child->image, image);
+    assert_int_equal(child->n_mappings, 0);
+    assert_null(process_table_find_thread(table, 21));
+    assert_string_equal(process_table_find_thread(table, 20)->comm, "child");
+}
+
+static void test_churn_leaves_nothing_behind(void **state) {
+    ProcessTable *table = *state;
+    uint64_t time = 1;
+
+    apply(table, 1, 1, time, exec_of("init"));
+    for (uint32_t i = 0; i < 50000; i++) {
+        uint32_t pid = 2 + i % 777, tid = 2 + (i + 400) % 777;
+
+        time += NSEC_PER_MSEC;
+        apply(table, pid, pid, time, fork_of(1));
+        apply(table, pid, tid, time, fork_of(pid));
+        apply(table, pid, pid, time, mmap_of(1, 1, i + 1));
+        apply(table, pid, pid, time, (Record){.type = PERF_RECORD_EXIT});
+        apply(table, pid, tid, time, (Record){.type = PERF_RECORD_EXIT});
+        if (i % 500 == 0)
+            process_table_reap(table, time);
+    }
+    process_table_reap(table, time + NSEC_PER_SEC);
+    assert_int_equal(table->processes.count, 1);
+    assert_int_equal(table->threads.count, 1);
+}
+
+static void test_each_binary_at_a_path_has_its_own_spelling(void **state) {
+    _cleanup_(path_names_done) PathNames *names = NULL;
+    const char *spellings[40];
+    bool is_new;
+
+    for (size_t i = 0; i < ELEMENTSOF(spellings); i++) {
+        BuildId id = {.size = 1, .bytes = {i}};
+
+        spellings[i] = path_names_spell(&names, "/bin/sh", &id, &is_new);
+        assert_true(is_new);
+        assert_string_equal(path_names_plain(spellings[i]), "/bin/sh");
+        assert_ptr_equal(path_names_spell(&names, spellings[i], &id, &is_new), spellings[i]);
+        assert_false(is_new);
+        for (size_t j = 0; j < i; j++)
+            assert_string_not_equal(spellings[i], spellings[j]);
+    }
+    assert_string_equal(spellings[0], "/bin/sh");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(test_mappings_agree_with_a_page_table, setup, teardown),
+        cmocka_unit_test_setup_teardown(test_fork_copies_and_exec_replaces, setup, teardown),
+        cmocka_unit_test_setup_teardown(test_churn_leaves_nothing_behind, setup, teardown),
+        cmocka_unit_test(test_each_binary_at_a_path_has_its_own_spelling),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
