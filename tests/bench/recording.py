@@ -1,0 +1,139 @@
+"""The cost of recording with frame pointers: rolling, on demand, and at a high rate."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import table
+from measure import cpu_seconds, memory_bytes, timed
+from scene import (BUILD, PERFS, TACHO, TUNED, daemon, fresh, host, perf_samples, running,
+                   tacho_json)
+
+WINDOW = 10
+CROWD = 500
+FRAME_POINTERS = ["-e", "cpu-clock", "--stacks", "frame-pointers"]
+
+
+def rolling_settings(frequency: int) -> str:
+    return (f"CPUBudget=100%\n[Recording bench]\nEvent=cpu-clock\nFrequency={frequency}\n"
+            f"Stacks=frame-pointers\nTopdown=off\nWindow={WINDOW}s")
+
+
+@dataclass
+class Rolling:
+    cpu: float
+    memory: float
+    size: float = 0
+    samples: float = 0
+
+
+def watch(pid: int, windows: int) -> Rolling:
+    """From the middle of one window to the middle of a later one, so start-up is left out."""
+    time.sleep(WINDOW / 2)
+    cpu, start = cpu_seconds(pid), time.monotonic()
+    memory = []
+    for _ in range(windows * WINDOW):
+        time.sleep(1)
+        memory.append(memory_bytes(pid))
+    return Rolling((cpu_seconds(pid) - cpu) / (time.monotonic() - start), median(memory))
+
+
+def roll_tacho(folder: Path, windows: int) -> Rolling:
+    with daemon(folder, rolling_settings(99)) as service:
+        result = watch(service.pid, windows)
+        last = max(service.store.glob("bench/*.perf.data"))
+    result.size, result.samples = last.stat().st_size, tacho_json("info", last)["samples"]
+    return result
+
+
+@contextmanager
+def perf_rolling(perf: str, folder: Path) -> Iterator[int]:
+    options = ["-a", "-g", "-z", "-F", "99", *TUNED, f"--switch-output={WINDOW}s"]
+    command = [perf, "record", *options, "-o", str(fresh(folder) / "perf.data")]
+
+    # The newer perf runs through its own loader, which its daemon cannot start again.
+    if perf == "perf":
+        (folder / "config").write_text(
+            f"[daemon]\nbase={folder}\n[session-bench]\nrun=record {' '.join(options)}\n")
+        command = [perf, "daemon", "start", "-f", "--config", str(folder / "config")]
+    with running(*command, end=signal.SIGTERM) as process:
+        yield process.pid
+
+
+def roll_perf(perf: str, folder: Path, windows: int) -> Rolling:
+    with perf_rolling(perf, folder) as pid:
+        result = watch(pid, windows)
+        files = sorted(folder.rglob("perf.data.*"))
+
+    # With -z only the first of its files can be read.
+    result.size, result.samples = files[-1].stat().st_size, perf_samples(perf, files[0])
+    return result
+
+
+def rolling(folder: Path, quick: bool) -> None:
+    windows = 1 if quick else 3
+    for name, crowd, churn in ("crowded", CROWD, False), ("quiet", 0, False), ("churn", CROWD, True):
+        with host(crowd, churn):
+            ours = roll_tacho(folder, windows)
+            peers = {peer: roll_perf(perf, folder, windows) for peer, perf in PERFS.items()}
+
+        def of(field: str) -> dict[str, float]:
+            return {peer: getattr(result, field) for peer, result in peers.items()}
+
+        work = f"Rolling at 99 Hz, {name}"
+        table.compare(f"{work}: CPU", "ms/s", ours.cpu, of("cpu"), 0.1 if name == "crowded" else 0.5)
+        if name == "crowded":
+            table.compare(f"{work}: a window", "kB", ours.size, of("size"), 1 / 50)
+            table.compare(f"{work}: memory", "MB", ours.memory, of("memory"), 1 / 2)
+        table.same_counts(work, ours.samples, of("samples"))
+
+
+def latency(folder: Path, quick: bool) -> None:
+    def beyond(*command: object) -> float:
+        def once() -> float:
+            path.unlink(missing_ok=True)
+            return timed(*command).seconds - 1
+        return median(once() for _ in range(3 if quick else 7))
+
+    for name, crowd in ("quiet", 0), ("crowded", CROWD):
+        path = folder / "out.data"
+        with host(crowd):
+            with daemon(folder, rolling_settings(99)) as service:
+                time.sleep(2)
+                capture = beyond(TACHO, "capture", "--socket", service.socket, *FRAME_POINTERS,
+                                 "-d", "1s", "-o", path)
+            record = beyond(TACHO, "record", *FRAME_POINTERS, "-d", "1s", "-o", path)
+            peers = {peer: beyond(perf, "record", "-a", "-g", "-F", 997, *TUNED, "-o", path, "sleep", 1)
+                     for peer, perf in PERFS.items()}
+        table.compare(f"`capture` beyond its 1 s, {name}", "ms", capture, peers, 1 / 10)
+        table.compare(f"`record` beyond its 1 s, {name}", "ms", record, peers, 1 / 2)
+
+
+def high_rate(folder: Path, quick: bool) -> None:
+    path, work = fresh(folder) / "out.data", "10 kHz for 10 s"
+    with host():
+        ours = timed(TACHO, "record", *FRAME_POINTERS, "-z", "-F", 10000, "-d", 10, "-o", path)
+        info = tacho_json("info", path)
+        peers, counts = {}, {}
+        for peer, perf in PERFS.items():
+            peers[peer] = timed(perf, "record", "-a", "-g", "-z", "-F", 10000, *TUNED, "-o", path,
+                                "sleep", 10).cpu_seconds
+            counts[peer] = float(perf_samples(perf, path))
+        bare = timed(BUILD / "tests/bench/bare", 10000, 10, path, keep_output=True)
+
+        with daemon(folder, rolling_settings(10000)) as service:
+            time.sleep(3)
+            cpu, before = cpu_seconds(service.pid), service.recording()
+            time.sleep(10)
+            cpu, after = cpu_seconds(service.pid) - cpu, service.recording()
+
+    table.compare(f"{work}: CPU of `record`", "ms", ours.cpu_seconds, peers, 1)
+    table.compare(f"{work}: CPU a sample, rolling", "µs", cpu / (after["samples"] - before["samples"]),
+                  {"bare loop": bare.cpu_seconds / int(bare.output)}, 2)
+    lost = info["lost"] + after["lost"]
+    table.row(f"{work}: samples lost", str(lost), target="0", met=lost == 0)
+    table.same_counts(work, info["samples"], counts)
