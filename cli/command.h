@@ -7,6 +7,7 @@
 /* Each takes its own name as argv[0], and returns the exit status. */
 int command_topdown(int argc, char **argv);
 int command_record(int argc, char **argv);
+int command_host(int argc, char **argv);
 
 /* These log one line and return the exit status that goes with it. */
 int command_fail(const Error *error);

@@ -14,6 +14,7 @@ static const Command commands[] = {
     {"record", command_record, "Make one recording, with no daemon"},
     {INSPECTOR_COMMAND, inspector_main, NULL},
     {"topdown", command_topdown, "Show where the pipeline's slots go, live or recorded"},
+    {"host", command_host, "Show topology, CPU ids, PMUs and how topdown works here"},
     {0},
 };
 

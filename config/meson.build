@@ -7,5 +7,6 @@ sources += files(
   'sampling.c',
   'setting-key.c',
   'settings.c',
+  'trigger-settings.c',
   'value.c',
 )

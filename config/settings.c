@@ -82,6 +82,8 @@ static const SettingKey daemon_keys[] = {
     {"AllowGroup", setting_parse_text, offsetof(Settings, allow_group), ""},
     {"MaxUse", parse_max_use, offsetof(Settings, max_use), "10%"},
     {"KeepFree", setting_parse_quota, offsetof(Settings, keep_free), "5%"},
+    {"IncidentsMaxUse", parse_max_use, offsetof(Settings, incidents_max_use), "2%"},
+    {"IncidentsKeepFor", setting_parse_lifetime, offsetof(Settings, incidents_keep_for), "30d"},
     {"CPUBudget", setting_parse_percent, offsetof(Settings, cpu_budget), "1%"},
     {"Label", parse_label, offsetof(Settings, common), ""},
     {"Labels", parse_labels, offsetof(Settings, common), ""},
@@ -148,9 +150,29 @@ static int recording_open(Settings *settings, const char *name, const char *orig
     return 0;
 }
 
+static int trigger_open(Settings *settings, const char *name, const char *origin, void **ret,
+                        Error *error) {
+    TriggerSettings *trigger = settings_find_trigger(settings, name);
+
+    int r = section_name_check(name, error);
+    if (r < 0)
+        return r;
+    if (!trigger && settings->n_triggers >= SETTINGS_TRIGGERS_MAX)
+        return error_set(error, -E2BIG, "there may be at most %d triggers", SETTINGS_TRIGGERS_MAX);
+
+    if (!trigger) {
+        trigger = ARRAY_APPEND(settings->triggers, settings->n_triggers);
+        trigger_settings_init(trigger, name);
+    }
+    value_replace(&trigger->origin, origin);
+    *ret = trigger;
+    return 0;
+}
+
 static const SectionKind section_kinds[] = {
     {"Daemon", daemon_keys, daemon_open, 0},
     {"Recording", recording_keys, recording_open, offsetof(RecordingSettings, sampling)},
+    {"Trigger", trigger_keys, trigger_open, 0},
     {0},
 };
 
@@ -280,7 +302,7 @@ static int settings_finish(Settings *settings, Error *error) {
         }
         sampling_inherit_labels(&recording->sampling, settings->common.labels);
     }
-    return 0;
+    return settings_finish_triggers(settings, error);
 }
 
 int settings_load(const char *path, Settings *ret, Error *error) {
@@ -317,6 +339,9 @@ void settings_done(Settings *settings) {
     for (size_t i = 0; i < settings->n_recordings; i++)
         recording_settings_done(&settings->recordings[i]);
     free(settings->recordings);
+    for (size_t i = 0; i < settings->n_triggers; i++)
+        trigger_settings_done(&settings->triggers[i]);
+    free(settings->triggers);
     *settings = (Settings){0};
 }
 

@@ -4,6 +4,7 @@
 
 #include "common/clock.h"
 #include "config/sampling.h"
+#include "config/trigger-settings.h"
 
 #define SETTINGS_PATH_DEFAULT TACHO_CONFIG_FILE
 #define SOCKET_PATH_DEFAULT "/run/tacho/control"
@@ -37,11 +38,15 @@ typedef struct Settings {
     char *state_directory;
     char *allow_group; /* NULL: none */
     Quota max_use, keep_free;
+    Quota incidents_max_use;
+    uint64_t incidents_keep_for;
     double cpu_budget;
     Sampling common; /* only its labels, which every file gets */
 
     RecordingSettings *recordings;
     size_t n_recordings;
+    TriggerSettings *triggers;
+    size_t n_triggers;
 } Settings;
 
 /* Reads `path`, then `path`.d's files that end in ".conf", in the order of their names. */
@@ -54,6 +59,7 @@ void settings_done(Settings *settings);
 
 /* Names match in any letter case. NULL if there is none such. */
 RecordingSettings *settings_find_recording(const Settings *settings, const char *name);
+TriggerSettings *settings_find_trigger(const Settings *settings, const char *name);
 
 /* Whether a recording can carry on when its settings change from `a` to `b`. */
 bool recording_settings_compatible(const RecordingSettings *a, const RecordingSettings *b);

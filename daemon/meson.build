@@ -1,3 +1,4 @@
+subdir('incidents')
 subdir('recorder')
 
 sources += files(

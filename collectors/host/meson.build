@@ -4,6 +4,7 @@ sources += files(
   'cgroup.c',
   'cpu-id.c',
   'cpuinfo.c',
+  'gauge.c',
   'host.c',
   'topology.c',
 )

@@ -7,6 +7,7 @@ foreach name : [
   'merge',
   'process-table',
   'event',
+  'trigger',
 ]
   test(name,
     executable('test-' + name, 'test-' + name + '.c', dependencies: [libtacho, cmocka]),

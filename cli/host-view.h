@@ -1,0 +1,8 @@
+#pragma once
+
+/* What `tacho host` prints for people, from what it prints with --json. */
+
+#include <jansson.h>
+
+void host_view(const json_t *host);
+void host_view_events(const json_t *events);
