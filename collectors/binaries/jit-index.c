@@ -21,6 +21,8 @@ void jit_index_done(JitIndex *index) {
 }
 
 void jit_index_restart(JitIndex *index) {
+    if (index->n_lines > 0)
+        index->restarted = MAX(index->read_time, index->latest_since + 1);
     jit_index_done(index);
     index->n_lines = index->longest = index->read_size = index->tail_size = 0;
 }
@@ -211,6 +213,7 @@ static void line_pick(const JitLine *line, int fd, Symbol symbol, SymbolList *in
 
 bool jit_index_pick(const JitIndex *index, int fd, const JitSpan *span, SymbolList *into) {
     uint64_t at = span->address, last = span->last, birth = MIN(index->birth, span->first);
+    uint64_t beginning = index->restarted ?: birth;
     const JitLine *line = index_latest(index, at, at + 1, UINT64_MAX);
 
     if (!line)
@@ -221,7 +224,7 @@ bool jit_index_pick(const JitIndex *index, int fd, const JitSpan *span, SymbolLi
         Symbol whole = {.start = line->start, .size = line->size, .since = line->since};
 
         if (!index_latest(index, line->start, line->start + line->size, line->since))
-            whole.since = birth;
+            whole.since = beginning;
         if (whole.since <= last)
             line_pick(line, fd, whole, into);
         if (whole.since <= span->first)
@@ -234,7 +237,7 @@ bool jit_index_pick(const JitIndex *index, int fd, const JitSpan *span, SymbolLi
             return true;
         }
 
-        uint64_t doubt = MAX(line->earliest, birth + 1);
+        uint64_t doubt = MAX(line->earliest, beginning + 1);
         if (doubt <= last && doubt < line->since)
             symbol_list_add(into, &(Symbol){.start = at, .size = 1, .since = doubt, .name = ""});
         if (doubt <= span->first)

@@ -17,7 +17,8 @@ typedef struct JitLine {
 
 /* Starts as zeros, apart from `birth`. */
 typedef struct JitIndex {
-    uint64_t birth; /* shortly before the first sample */
+    uint64_t birth;     /* shortly before the first sample */
+    uint64_t restarted; /* when an earlier file was last read, or 0 */
 
     JitLine *lines; /* by start */
     size_t n_lines;

@@ -3,11 +3,13 @@ cmocka = dependency('cmocka')
 foreach name : [
   'cgroup',
   'cgroup-path',
+  'binaries',
   'common',
   'merge',
   'process-table',
   'event',
   'trigger',
+  'symbols',
 ]
   test(name,
     executable('test-' + name, 'test-' + name + '.c', dependencies: [libtacho, cmocka]),

@@ -1,0 +1,330 @@
+/* The symbol notes, and the tables that names are taken from. */
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "collectors/binaries/jit-index.h"
+#include "collectors/binaries/kernel.h"
+#include "collectors/binaries/packed-symbols.h"
+#include "common/alloc.h"
+#include "common/clock.h"
+#include "common/elf/elf-functions.h"
+#include "common/sysroot.h"
+#include "tests/unit/unit.h"
+
+#define SEC NSEC_PER_SEC
+
+static void index_add_all(SymbolIndex *index, const Buffer *notes) {
+    Note note;
+
+    for (size_t offset = 0; note_next(notes, &offset, &note) > 0;)
+        assert_int_equal(symbol_index_add(index, &note), 0);
+}
+
+static const char *name_at(const SymbolTable *table, uint64_t at, uint64_t time) {
+    const Symbol *symbol = symbol_table_find(table, at, time);
+
+    return symbol ? symbol->name : "?";
+}
+
+static void test_note_has_the_documented_bytes(void **state) {
+    static const char expected[] = "\x00\x00\x3e\x01\x02\xab\xcd"
+                                   "\x01\x80\x20\x80\x40\x7f"
+                                   "\x90\x20\x05"
+                                   "main\0"
+                                   "\x10\x01";
+    _cleanup_(buffer_done) Buffer notes = {0};
+    Note note;
+
+    symbol_table_put(
+        &notes, &(SymbolTable){
+                    .build_id = {2, {0xab, 0xcd}},
+                    .e_machine = EM_X86_64,
+                    .elf64 = true,
+                    .segments = &(Segment){0x1000, 0x2000, 0x7f},
+                    .n_segments = 1,
+                    .symbols = (Symbol[]){{0x1010, 5, .name = "main"}, {0x1020, 1, .name = ""}},
+                    .n_symbols = 2,
+                });
+    assert_int_equal(note_next(&notes, &(size_t){0}, &note), 1);
+    assert_int_equal(note.size, sizeof(expected));
+    assert_memory_equal(note.data, expected, sizeof(expected));
+
+    _cleanup_(symbol_index_freep) SymbolIndex *index = symbol_index_new();
+    note.size--;
+    assert_int_equal(symbol_index_add(index, &note), -EBADMSG);
+    assert_null(symbol_index_next(index, NULL));
+}
+
+static void test_index_agrees_with_a_plain_search(void **state) {
+    _cleanup_(symbol_index_freep) SymbolIndex *first = symbol_index_new();
+    _cleanup_(symbol_index_freep) SymbolIndex *second = symbol_index_new();
+    _cleanup_(buffer_done) Buffer notes = {0}, merged = {0};
+    Symbol symbols[300];
+    uint64_t seed = 1;
+
+    for (size_t i = 0; i < ELEMENTSOF(symbols); i++)
+        symbols[i] =
+            (Symbol){random_next(&seed) % 4000, 1 + random_next(&seed) % 90, i, .name = "f"};
+    for (size_t i = 0; i < 20; i++)
+        symbol_table_put(&notes, &(SymbolTable){SYMBOLS_JIT, .pid = 7, .symbols = symbols + i * 10,
+                                                .n_symbols = 110});
+    index_add_all(first, &notes);
+    symbol_index_put(first, &merged);
+    index_add_all(second, &merged);
+
+    const SymbolTable *table = symbol_index_jit(second, 7);
+    assert_int_equal(table->n_symbols, ELEMENTSOF(symbols));
+    assert_null(symbol_index_jit(second, 8));
+
+    for (uint64_t at = 0; at < 4200; at++) {
+        uint64_t time = random_next(&seed) % 400, expected = UINT64_MAX;
+
+        for (size_t i = 0; i < ELEMENTSOF(symbols) && i <= time; i++)
+            if (at - symbols[i].start < symbols[i].size)
+                expected = i;
+
+        const Symbol *found = symbol_table_find(table, at, time);
+        assert_int_equal(found ? found->since : UINT64_MAX, expected);
+    }
+}
+
+static void test_packed_symbols_keep_their_gaps(void **state) {
+    _cleanup_(packed_symbols_done) PackedSymbols table = {0};
+    _cleanup_(buffer_done) Buffer scratch = {0};
+    char name[32];
+    Symbol found;
+
+    for (uint64_t i = 1; i <= 1000; i++) {
+        snprintf(name, sizeof(name), "f%d", (int)i);
+        packed_symbols_add(&table, i * i << 20, (i * i << 20) + i, name);
+    }
+    packed_symbols_finish(&table);
+
+    for (uint64_t i = 1; i <= 1000; i++) {
+        snprintf(name, sizeof(name), "f%d", (int)i);
+        assert_true(packed_symbols_find(&table, (i * i << 20) + i - 1, &scratch, &found));
+        assert_string_equal(found.name, name);
+        assert_false(packed_symbols_find(&table, (i * i << 20) + i, &scratch, &found));
+    }
+    assert_false(packed_symbols_find(&table, 0, &scratch, &found));
+}
+
+typedef struct Jit {
+    int fd;
+    JitIndex index;
+    SymbolList list;
+    SymbolIndex *file;
+} Jit;
+
+static int jit_setup(void **state) {
+    Jit *jit = *state = NEW(Jit, 1);
+
+    *jit = (Jit){memfd_create("map", 0), {.birth = SEC}, .file = symbol_index_new()};
+    return 0;
+}
+
+static int jit_teardown(void **state) {
+    _cleanup_free_ Jit *jit = *state;
+
+    jit_index_done(&jit->index);
+    symbol_list_done(&jit->list);
+    symbol_index_free(jit->file);
+    return close(jit->fd);
+}
+
+static void jit_append(Jit *jit, const char *text, uint64_t written, uint64_t now) {
+    assert_int_equal(io_write_all(jit->fd, text, strlen(text)), 0);
+    jit_index_update(&jit->index, jit->fd, lseek(jit->fd, 0, SEEK_CUR), written, now);
+}
+
+/* Samples the address, and names it as a reader of the recording so far would. */
+static const char *jit_sample(Jit *jit, uint64_t address, uint64_t time) {
+    _cleanup_(buffer_done) Buffer notes = {0};
+
+    jit_index_pick(&jit->index, jit->fd, &(JitSpan){address, time, time}, &jit->list);
+    symbol_list_put(&jit->list, &(SymbolTable){SYMBOLS_JIT, .pid = 1}, &notes);
+    index_add_all(jit->file, &notes);
+    return name_at(symbol_index_jit(jit->file, 1), address, time);
+}
+
+static void test_jit_lines_as_runtimes_write_them(void **state) {
+    Jit *jit = *state;
+
+    jit_append(jit,
+               "1000 10 JS:*fib /app/a b.js:1\n"
+               "0x0000000000002000 0x0000000000000020 void A.run(int)\r\n"
+               "\nnonsense\n3000 0 empty\nffffffffffffffff 10 wraps\n-1 10 signed\n"
+               "4000 10 py::ha",
+               2 * SEC, 3 * SEC);
+    assert_string_equal(jit_sample(jit, 0x100f, 2 * SEC), "JS:*fib /app/a b.js:1");
+    assert_string_equal(jit_sample(jit, 0x1010, 2 * SEC), "?");
+    assert_string_equal(jit_sample(jit, 0x2000, 2 * SEC), "void A.run(int)");
+    assert_string_equal(jit_sample(jit, 0x4000, 2 * SEC), "?");
+    assert_int_equal(jit->index.n_lines, 2);
+
+    jit_append(jit, "lf\n", 4 * SEC, 5 * SEC);
+    assert_string_equal(jit_sample(jit, 0x4000, 2 * SEC), "py::half");
+}
+
+static void test_jit_later_lines_never_rename_earlier_samples(void **state) {
+    Jit *jit = *state;
+
+    jit_append(jit, "1000 10 old\n2000 10 first\n", SEC, 3 * SEC);
+    assert_string_equal(jit_sample(jit, 0x1000, 2 * SEC), "old");
+
+    /* When the last line came is known. The one before it came between 3 and 6. */
+    jit_append(jit, "1000 20 new\n2000 10 second\n", 6 * SEC, 8 * SEC);
+    for (int round = 0; round < 2; round++) {
+        assert_string_equal(jit_sample(jit, 0x1000, 7 * SEC), "new");
+        assert_string_equal(jit_sample(jit, 0x1000, 5 * SEC), "");
+        assert_string_equal(jit_sample(jit, 0x1018, 2 * SEC), "new");
+        assert_string_equal(jit_sample(jit, 0x1000, 2 * SEC), "old");
+        assert_string_equal(jit_sample(jit, 0x2000, 5 * SEC), "first");
+        assert_string_equal(jit_sample(jit, 0x2000, 7 * SEC), "second");
+    }
+}
+
+static void test_jit_map_that_is_started_over(void **state) {
+    Jit *jit = *state;
+
+    jit_append(jit, "1000 10 aaa\n2000 10 gone\n", SEC, 2 * SEC);
+    assert_string_equal(jit_sample(jit, 0x1000, 2 * SEC), "aaa");
+
+    lseek(jit->fd, 0, SEEK_SET);
+    jit_append(jit, "1000 10 bbb\n3000 10 some other\n", 3 * SEC, 4 * SEC);
+    assert_string_equal(jit_sample(jit, 0x1000, 4 * SEC), "bbb");
+    assert_string_equal(jit_sample(jit, 0x2000, 4 * SEC), "?");
+    assert_string_equal(name_at(symbol_index_jit(jit->file, 1), 0x1000, 2 * SEC), "aaa");
+}
+
+static char root[] = "/tmp/test-symbols-XXXXXX";
+
+static void root_write(const char *name, const char *text) {
+    _cleanup_free_ char *path = xasprintf("%s/proc/%s", root, name);
+    _cleanup_close_ int fd = creat(path, 0600);
+
+    assert_int_equal(io_write_all(fd, text, strlen(text)), 0);
+}
+
+static int root_setup(void **state) {
+    _cleanup_free_ char *proc = xasprintf("%s/proc", mkdtemp(root));
+
+    return mkdir(proc, 0700) ?: sysroot_set(root);
+}
+
+static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *walk) {
+    return remove(path);
+}
+
+static int root_teardown(void **state) {
+    return sysroot_set(NULL) ?: nftw(root, remove_entry, 4, FTW_DEPTH);
+}
+
+static const char *kernel_name(KernelCode *kernel, uint64_t address, uint64_t time) {
+    Symbol symbol;
+
+    return kernel_code_symbol(kernel, address, time, &symbol) ? symbol.name : "?";
+}
+
+#define IMAGE                                                                                      \
+    "1000 T _text\n1000 T _stext\n1100 T __memcpy\n1100 T memcpy\n1200 t __pfx_b\n"                \
+    "1210 t b\n1300 D data\n2000 T _etext\n3000 t freed_after_boot\n"
+
+static void test_kernel_code_comes_and_goes(void **state) {
+    _cleanup_(kernel_code_freep) KernelCode *kernel = kernel_code_new();
+    uint64_t start = clock_now();
+
+    root_write("modules", "one 8192 0 - Live 0x10000\n");
+    root_write("kallsyms", IMAGE "10100 t late\t[one]\n10000 t early\t[one]\n"
+                                 "90000 t bpf_prog_01_old\t[bpf]\n");
+    assert_int_equal(kernel_code_image(kernel)->end, 0x2000);
+    assert_string_equal(kernel_code_image(kernel)->name, "[kernel.kallsyms]_text");
+    assert_string_equal(kernel_name(kernel, 0x1100, start), "memcpy");
+    assert_string_equal(kernel_name(kernel, 0x1fff, start), "b");
+    assert_string_equal(kernel_name(kernel, 0x3000, start), "?");
+    assert_string_equal(kernel_name(kernel, 0x100ff, start), "early");
+    assert_string_equal(kernel_code_find(kernel, 0x10100, start)->name, "[one]");
+
+    kernel_code_apply(kernel,
+                      &(Record){.time = start + 1, .ksymbol = {0x90000, 16, .name = "new"}});
+    kernel_code_apply(kernel, &(Record){.time = start + 2, .ksymbol = {0x90000, .flags = 1}});
+    assert_string_equal(kernel_name(kernel, 0x90000, start), "bpf_prog_01_old");
+    assert_string_equal(kernel_name(kernel, 0x90000, start + 1), "new");
+    assert_string_equal(kernel_name(kernel, 0x90000, start + 2), "?");
+
+    /* Between two looks, it may have been either module. */
+    uint64_t unsure = clock_now(), version = kernel_code_version(kernel);
+    root_write("modules", "two 8192 0 - Live 0x10000\n");
+    root_write("kallsyms", IMAGE "10000 t successor\t[two]\n");
+    while (kernel_code_version(kernel) == version && usleep(10000) == 0)
+        kernel_code_refresh(kernel);
+    assert_string_equal(kernel_name(kernel, 0x10000, unsure), "?");
+    assert_string_equal(kernel_name(kernel, 0x10000, clock_now()), "successor");
+    assert_string_equal(kernel_name(kernel, 0x10000, start), "?");
+
+    _cleanup_(kernel_code_freep) KernelCode *hidden = kernel_code_new();
+    root_write("modules", "two 8192 0 - Live 0x0000\n");
+    root_write("kallsyms", "0000 T _text\n0000 T _stext\n0000 T memcpy\n0000 T _etext\n");
+    assert_int_equal(kernel_code_image(hidden)->start, 0);
+    assert_null(kernel_code_find(hidden, 0x1100, start));
+}
+
+int aliased(int x);
+__attribute__((noinline)) int aliased(int x) {
+    return x * 37 + 1;
+}
+int aliased_but_weak(int x) __attribute__((weak, alias("aliased")));
+int _aliased_with_underscore(int x) __attribute__((alias("aliased")));
+int alias(int x) __attribute__((alias("aliased")));
+
+/* Runs on each architecture, with that linker's stubs. */
+static void test_functions_of_this_program(void **state) {
+    _cleanup_close_ int fd = open("/proc/self/exe", O_RDONLY);
+    _cleanup_(elf_endp) Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    _cleanup_(elf_functions_done) ElfFunctions functions = {.elf = elf};
+    ElfFunction found = {.address = (uintptr_t)aliased + 2 - _r_debug.r_map->l_addr};
+    GElf_Shdr plt, relocations;
+
+    elf_functions_find(&functions, &found, 1);
+    assert_string_equal(found.name, "aliased");
+
+    ElfFunction extent = {.address = found.address};
+    assert_true(elf_extent_find(elf, &extent));
+    assert_int_equal(extent.start, found.start);
+    assert_int_equal(extent.size, found.size);
+
+    size_t n_stubs = 0, n_usleep = 0;
+    assert_true(elf_file_section(elf, ".plt.sec", &plt) || elf_file_section(elf, ".plt", &plt));
+    for (uint64_t at = plt.sh_addr; at < plt.sh_addr + plt.sh_size; at += found.size) {
+        found = (ElfFunction){.address = at};
+        elf_functions_find(&functions, &found, 1);
+        assert_true(found.stub);
+        n_stubs += *found.name != '\0';
+        n_usleep += streq(found.name, "usleep");
+    }
+    assert_non_null(elf_file_section(elf, ".rela.plt", &relocations));
+    assert_int_equal(n_stubs, relocations.sh_size / relocations.sh_entsize);
+    assert_int_equal(n_usleep, 1);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_note_has_the_documented_bytes),
+        cmocka_unit_test(test_index_agrees_with_a_plain_search),
+        cmocka_unit_test(test_packed_symbols_keep_their_gaps),
+        cmocka_unit_test_setup_teardown(test_jit_lines_as_runtimes_write_them, jit_setup,
+                                        jit_teardown),
+        cmocka_unit_test_setup_teardown(test_jit_later_lines_never_rename_earlier_samples,
+                                        jit_setup, jit_teardown),
+        cmocka_unit_test_setup_teardown(test_jit_map_that_is_started_over, jit_setup, jit_teardown),
+        cmocka_unit_test_setup_teardown(test_kernel_code_comes_and_goes, root_setup, root_teardown),
+        cmocka_unit_test(test_functions_of_this_program),
+    };
+
+    elf_version(EV_CURRENT);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
