@@ -6,13 +6,20 @@ import sys
 import tempfile
 from pathlib import Path
 
+import analysis
 import recording
+import stacks
 import table
 
 SECTIONS = {
     "rolling": recording.rolling,
     "latency": recording.latency,
     "high-rate": recording.high_rate,
+    "unwinding": stacks.unwinding,
+    "whole": stacks.whole,
+    "default": stacks.default,
+    "off-cpu": stacks.off_cpu,
+    "reading": analysis.reading,
 }
 
 

@@ -1,0 +1,135 @@
+"""Whole stacks without frame pointers, waiting threads, and the shipped default."""
+
+import os
+import re
+import shutil
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from statistics import median
+
+import table
+from measure import bpf_run_time_counted, cpu_seconds, memory_bytes, timed
+from recording import CROWD
+from scene import (BUILD, PERFS, PROGRAMS, TACHO, TUNED, daemon, fresh, host, output, perf_samples,
+                   shipped_settings, tacho_json)
+
+DWARF = ["--call-graph", "dwarf,16384", "-z", "-F", "997", *TUNED]
+ENTRY_POINTS = re.compile(r" (_start|_dl_start_user|_*clone3?|start_thread|thread_start)\b")
+
+
+def settings(unwinder: str, frequency: int = 997) -> str:
+    return (f"CPUBudget=100%\n[Recording bench]\nEvent=cpu-clock\nFrequency={frequency}\n"
+            f"Unwinder={unwinder}\nTopdown=off\nWindow=10s")
+
+
+def unwinding(folder: Path, quick: bool) -> None:
+    cpu, size, ring = {}, {}, {}
+    with host():
+        for unwinder in "copy", "bpf":
+            with bpf_run_time_counted(), daemon(folder, settings(unwinder)) as service:
+                time.sleep(10)
+                spent, before = cpu_seconds(service.pid), service.recording()
+                time.sleep(11)
+                spent, after = cpu_seconds(service.pid) - spent, service.recording()
+                window = max(service.store.glob("bench/*.perf.data"))
+            info = tacho_json("info", window)
+            cpu[unwinder] = spent / (after["samples"] - before["samples"])
+            size[unwinder] = window.stat().st_size / info["samples"]
+            ring[unwinder] = info["quality"]["ring_bytes"] / info["samples"]
+
+        path, perf_cpu, perf_size = folder / "perf.data", {}, {}
+        for peer, perf in PERFS.items():
+            record = timed(perf, "record", "-a", *DWARF, "-o", path, "sleep", 3 if quick else 10)
+            script = timed(perf, "script", "--no-inline", "-F", "ip", "-i", path)
+            count = perf_samples(perf, path)
+            perf_cpu[peer] = (record.cpu_seconds + script.cpu_seconds) / count
+            perf_size[peer] = path.stat().st_size / count
+
+    for unwinder in cpu:
+        table.compare(f"Whole stacks, {unwinder}: CPU a stack", "µs", cpu[unwinder], perf_cpu, 0.1)
+        table.compare(f"Whole stacks, {unwinder}: a sample", "B", size[unwinder], perf_size, 0.2)
+    table.compare("Whole stacks, bpf: ring bytes a sample", "B", ring["bpf"], {"copy": ring["copy"]},
+                  1 / 20)
+
+
+def perf_whole_share(perf: str, path: Path) -> float:
+    stacks = output(perf, "script", "--no-inline", "--max-stack", 1024, "-F", "ip,sym,dso", "-i",
+                    path).strip().split("\n\n")
+
+    # A stripped program's entry point has no name, but libc's start-up code is next to it.
+    return sum(bool(ENTRY_POINTS.search(stack) or "__libc_start_main" in stack)
+               for stack in stacks) / len(stacks)
+
+
+def whole(folder: Path, quick: bool) -> None:
+    path = fresh(folder) / "out.data"
+    for name, program in PROGRAMS.items():
+        if not shutil.which(program[0]):
+            table.row(f"Stacks that are whole, {name}", "not installed")
+            continue
+
+        command = ["sh", "-c", '"$@" >/dev/null; true', "sh", "timeout", 2 if quick else 5, *program]
+        timed(TACHO, "record", "-e", "cpu-clock", "-o", path, "--", *command)
+        quality = tacho_json("info", path)["quality"]
+        share = quality["stacks_whole"] / quality["stacks"]
+        timed(PERFS["perf 7.3"], "record", *DWARF, "-o", path, "--", *command)
+        table.row(f"Stacks that are whole, {name}", table.show(share, "%"),
+                  f"perf 7.3: {table.show(perf_whole_share(PERFS['perf 7.3'], path), '%')}", "",
+                  "99 %", share >= 0.99)
+
+
+def slow_down(work: Callable[[], float], recorder: Callable[[], AbstractContextManager[object]],
+              rounds: int) -> tuple[float, float]:
+    """The median and the half range, over pairs of runs that follow each other closely."""
+    ratios = []
+    for _ in range(rounds):
+        seconds = []
+        for context in nullcontext, recorder:
+            with context():
+                time.sleep(2 if context is recorder else 0)
+                seconds.append(min(work() for _ in range(3)))
+        ratios.append(seconds[1] / seconds[0] - 1)
+    return median(ratios), (max(ratios) - min(ratios)) / 2
+
+
+def compress_on_every_cpu() -> float:
+    start = time.monotonic()
+    workers = [subprocess.Popen(["taskset", "-c", str(cpu), "xz", "-1", "-c", "/usr/bin/perf"],
+                                stdout=subprocess.DEVNULL) for cpu in os.sched_getaffinity(0)]
+    for worker in workers:
+        worker.wait()
+    return time.monotonic() - start
+
+
+def show_slow_down(work: str, result: tuple[float, float], target: float | None = None) -> None:
+    table.row(work, f"{result[0]:.1%} ± {result[1]:.1%}", target=f"{target:.0%}" if target else "",
+              met=result[0] <= target if target else None)
+
+
+def default(folder: Path, quick: bool) -> None:
+    with host(CROWD), bpf_run_time_counted(), daemon(folder, shipped_settings()) as service:
+        time.sleep(10)
+        spent, seconds = cpu_seconds(service.pid), 20 if quick else 60
+        time.sleep(seconds)
+        spent, memory = cpu_seconds(service.pid) - spent, memory_bytes(service.pid)
+    table.row("The shipped default, crowded: memory", table.show(memory, "MB"), target="48 MB",
+              met=memory <= 48 << 20)
+    table.row("The shipped default, crowded: CPU", table.show(spent / seconds, "ms/s"))
+
+    rounds = 3 if quick else 7
+    show_slow_down("The shipped default: slow-down of xz", slow_down(
+        compress_on_every_cpu, lambda: daemon(folder, shipped_settings()), rounds))
+    for unwinder in "copy", "bpf":
+        show_slow_down(f"Whole stacks at 4 kHz, {unwinder}: slow-down of xz", slow_down(
+            compress_on_every_cpu, lambda: daemon(folder, settings(unwinder, 4000)), rounds))
+
+
+def off_cpu(folder: Path, quick: bool) -> None:
+    def switch() -> float:
+        return timed(BUILD / "tests/workloads/switches", 100000).seconds
+
+    show_slow_down("Off-CPU at 100,000 switches a second: slow-down", slow_down(
+        switch, lambda: daemon(folder, settings("auto", 49) + "\nOffCPU=yes"), 3 if quick else 7), 0.02)
