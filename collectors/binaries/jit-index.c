@@ -22,7 +22,7 @@ void jit_index_done(JitIndex *index) {
 
 void jit_index_restart(JitIndex *index) {
     if (index->n_lines > 0)
-        index->restarted = MAX(index->read_time, index->latest_since + 1);
+        index->restarted = MAX(index->read_time, index->latest_since) + 1;
     jit_index_done(index);
     index->n_lines = index->longest = index->read_size = index->tail_size = 0;
 }
