@@ -22,6 +22,7 @@ add_project_arguments(
 
 libraries = [
   dependency('jansson'),
+  dependency('libbpf'),
   dependency('libcap'),
   dependency('libdw'),
   dependency('libelf'),

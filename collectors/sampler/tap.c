@@ -159,7 +159,8 @@ static bool cpus_allow(const CpuSet *cpus, int cpu) {
 }
 
 static int tap_cpu_open_events(TapCpu *cpu, pid_t tid, Error *error) {
-    const EventList *list = cpu->tap->config.events;
+    const TapConfig *config = &cpu->tap->config;
+    const EventList *list = config->events;
     size_t group_end = 0;
     int leader = -1;
 
@@ -170,6 +171,10 @@ static int tap_cpu_open_events(TapCpu *cpu, pid_t tid, Error *error) {
         int fd = tap_cpu_open_event(cpu, i, tid, i < group_end ? leader : -1, error);
         if (fd < 0)
             return fd;
+
+        int r = config->opened ? config->opened(config->userdata, cpu->cpu, i, fd, error) : 0;
+        if (r < 0)
+            return r;
         if (list->events[i].group_size > 0) {
             leader = fd;
             group_end = i + list->events[i].group_size;

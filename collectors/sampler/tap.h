@@ -24,7 +24,9 @@ typedef struct TapConfig {
     size_t ring_size; /* a power of two; halved until it fits the limit on locked memory */
     bool task_records;
 
-    /* `event` indexes `events`. */
+    /* `event` indexes `events`. The first, which is optional, sees each descriptor once it is open.
+     */
+    int (*opened)(void *userdata, int cpu, size_t event, int fd, Error *error);
     void (*handle)(void *userdata, Record *record, size_t event);
     void *userdata;
 } TapConfig;

@@ -11,6 +11,7 @@ typedef struct Chain {
     Window *window;
     Process *process;
     uint64_t time;
+    const Message *message; /* from the unwinder in the kernel, or NULL */
     uint64_t *words;
     size_t n_words;
 } Chain;
@@ -69,9 +70,11 @@ static void intake_build_chain(Recording *recording, Chain *chain, const Record 
     if (chain->process && record->time < chain->process->exec_until)
         return;
 
-    if (recording->plan.copies_stacks && chain->process) {
+    /* A wait, which is no event of the plan's, comes with its chain complete. */
+    if (recording->plan.copies_stacks && chain->process &&
+        record->id <= recording->plan.events.n_events) {
         const UserStack *stack =
-            unwinder_walk(recording->recorder->unwinder, chain->process, record);
+            kernel_stacks_walk(recording, chain->process, record, chain->message);
 
         quality_count_stack(&recording->quality, stack->end);
         chain_add_user(chain, stack->addresses, stack->n_frames);
@@ -91,13 +94,10 @@ static void intake_need_leaf(const Chain *chain, const Record *record) {
         process_search_mapping(chain->process, record->sample.ip);
 }
 
-static void intake_sample(Recording *recording, Record *record, uint64_t fields) {
+static void intake_store(Recording *recording, Record *record, uint64_t fields,
+                         const Message *message) {
     Output *output = &recording->output;
 
-    if (!scope_has_sample(&recording->scope, record))
-        return;
-    if (record->time >= output->deadline)
-        output_advance(recording, record->time);
     if (spool_is_full(output->spool)) {
         recording->quality.total[COUNTER_LOST]++;
         return;
@@ -108,6 +108,7 @@ static void intake_sample(Recording *recording, Record *record, uint64_t fields)
         .window = output->window,
         .process = thread ? thread->process : NULL,
         .time = record->time,
+        .message = message,
         .words = recording->recorder->chain,
     };
 
@@ -125,13 +126,40 @@ static void intake_sample(Recording *recording, Record *record, uint64_t fields)
         output_flush_records(recording);
 }
 
+static void intake_sample(Recording *recording, Record *record, const Message *message) {
+    uint64_t fields = recording->plan.events.events[record->id - 1].attr.sample_type;
+
+    if (!scope_has_sample(&recording->scope, record)) {
+        kernel_stacks_reject(recording, record);
+        return;
+    }
+    if (record->time >= recording->output.deadline)
+        output_advance(recording, record->time);
+    intake_store(recording, record, fields & STORED_FIELDS, message);
+}
+
+void intake_walked_sample(void *recording, Record *record, const Message *message) {
+    record->id = message->index + 1;
+    record->sample.period = message->period;
+    intake_sample(recording, record, message);
+}
+
+/* The program has chosen whose waits these are, and the window is the right one already. */
+void intake_wait(void *userdata, Record *record, WaitKind kind, UnwindEnd end) {
+    Recording *recording = userdata;
+
+    record->id = recording->plan.events.n_events + 1 + kind;
+    if (recording->sampling.stacks != STACKS_NONE)
+        quality_count_stack(&recording->quality, end);
+    intake_store(recording, record, waiting_fields(recording), NULL);
+}
+
 void intake_handle(void *userdata, Record *record, size_t event) {
     Recording *recording = userdata;
 
     record->id = event + 1;
     if (record->type == PERF_RECORD_SAMPLE)
-        intake_sample(recording, record,
-                      recording->plan.events.events[event].attr.sample_type & STORED_FIELDS);
+        intake_sample(recording, record, NULL);
     else if (record->type == PERF_RECORD_LOST)
         recording->quality.total[COUNTER_LOST] += record->lost;
     else if (record->type == PERF_RECORD_THROTTLE || record->type == PERF_RECORD_UNTHROTTLE) {

@@ -1,10 +1,12 @@
 sources += files(
   'intake.c',
+  'kernel-stacks.c',
   'output.c',
   'quality.c',
   'recorder.c',
   'recording.c',
   'scope.c',
   'spool.c',
+  'waiting.c',
   'window.c',
 )

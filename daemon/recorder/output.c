@@ -75,6 +75,9 @@ int output_open(Recording *recording, char *const *command_line, Error *error) {
     if (r < 0)
         return r;
 
+    if (recording->sampling.off_cpu)
+        off_cpu_describe(&header, waiting_fields(recording));
+
     r = spool_new(recording->recorder->loop, &config, &header, &recording->output.spool);
     if (r < 0)
         return error_set(error, r, "cannot start the thread that writes the recording: %m");
@@ -109,7 +112,7 @@ void output_remark(Recording *recording, uint64_t time, const char *kind, const 
     note_put_json(&recording->output.window->batch.notes, NOTE_REMARK, time, remark);
 }
 
-static void output_put_identity(Recording *recording) {
+void output_put_identity(Recording *recording) {
     static const char *const stacks[] = {
         [STACKS_AUTO] = "auto",
         [STACKS_FRAME_POINTERS] = "frame-pointers",
@@ -169,7 +172,9 @@ static void output_put_notes(Recording *recording, uint64_t time, bool last) {
     if (recording->topdown)
         topdown_meter_put_reading(recording->topdown, time, last, notes);
 
-    tap_take_totals(recording->tap, &taps);
+    Tap *list[RECORDING_TAPS_MAX];
+    for (size_t i = recording_list_taps(recording, list); i-- > 0;)
+        tap_take_totals(list[i], &taps);
     total[COUNTER_RING_BYTES] += taps.ring_bytes;
     total[COUNTER_SHED_STACKS] += taps.shed_stacks;
     total[COUNTER_CPU_NS] += gain_since(&output->cpu_time, recorder_cpu_time(recording->recorder));
@@ -195,6 +200,7 @@ void output_end_window(Recording *recording, uint64_t time) {
 
 static void output_cut(Recording *recording, uint64_t time) {
     time = MAX(time, recording->output.window->time);
+    waiting_survey(recording, time);
     output_end_window(recording, time);
     output_start_window(recording, time);
 }

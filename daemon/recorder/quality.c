@@ -11,6 +11,7 @@ static const char *const counter_names[COUNTER_COUNT] = {
     [COUNTER_LOST_TASK_RECORDS] = "lost_task_records",
     [COUNTER_SHED_STACKS] = "shed_stacks",
     [COUNTER_STACKS] = "stacks",
+    [COUNTER_BPF_STACKS] = "stacks_bpf",
     [COUNTER_RING_BYTES] = "ring_bytes",
     [COUNTER_CPU_NS] = "cpu_ns",
     [COUNTER_STACK_ENDS + UNWIND_WHOLE] = "stacks_whole",

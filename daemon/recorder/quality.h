@@ -11,6 +11,7 @@ typedef enum Counter {
     COUNTER_LOST_TASK_RECORDS,
     COUNTER_SHED_STACKS,
     COUNTER_STACKS,
+    COUNTER_BPF_STACKS,
     COUNTER_RING_BYTES,
     COUNTER_CPU_NS,
     COUNTER_STACK_ENDS, /* the first of one for each UnwindEnd */

@@ -11,10 +11,12 @@
 #include "collectors/sampler/sampler-plan.h"
 #include "collectors/topdown/topdown-meter.h"
 #include "collectors/unwind/unwinder.h"
+#include "daemon/recorder/kernel-stacks.h"
 #include "daemon/recorder/quality.h"
 #include "daemon/recorder/recorder.h"
 #include "daemon/recorder/scope.h"
 #include "daemon/recorder/spool.h"
+#include "daemon/recorder/waiting.h"
 #include "daemon/recorder/window.h"
 
 /* Kernel and user frames together, with their markers. */
@@ -26,6 +28,8 @@ struct Recorder {
     Merge *merge;
     Tracker *tracker;
     Unwinder *unwinder;
+    KnownCode *known_code;
+    KernelUnwinder *kernel_unwinder;
 
     int online_fd;
     CpuSet online;
@@ -62,6 +66,8 @@ struct Recording {
     double factor;
     EventList *events; /* the plan's, at that factor */
     Tap *tap;
+    KernelStacks kernel_stacks;
+    Waiting waiting;
     TopdownMeter *topdown;
     bool ended; /* the owner has been told to stop it */
 
@@ -79,11 +85,19 @@ void recorder_schedule(Recorder *recorder);
 
 void recording_follow_cpus(Recording *recording);
 void recording_tend(Recording *recording, uint64_t time);
+
+/* The events' tap, then those of the BPF programs. Returns how many. */
+#define RECORDING_TAPS_MAX 3
+size_t recording_list_taps(Recording *recording, Tap *ret[static RECORDING_TAPS_MAX]);
+
 const char *recording_unwinder_name(const Recording *recording);
 
 void intake_handle(void *recording, Record *record, size_t event);
+void intake_walked_sample(void *recording, Record *record, const Message *message);
+void intake_wait(void *recording, Record *record, WaitKind kind, UnwindEnd end);
 
 int output_open(Recording *recording, char *const *command_line, Error *error);
+void output_put_identity(Recording *recording);
 void output_start_window(Recording *recording, uint64_t time);
 void output_end_window(Recording *recording, uint64_t time);
 void output_remark(Recording *recording, uint64_t time, const char *kind, const char *message,

@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include "collectors/bpf/program.h"
 #include "common/alloc.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -41,6 +42,8 @@ void recorder_free(Recorder *recorder) {
         return;
 
     /* In this order, since the unwinder and the tracker's processes hold on to binaries. */
+    kernel_unwinder_free(recorder->kernel_unwinder);
+    known_code_free(recorder->known_code);
     unwinder_free(recorder->unwinder);
     tracker_free(recorder->tracker);
     recorder_close(recorder);
@@ -56,7 +59,7 @@ void recorder_raise_file_limit(void) {
 }
 
 uint64_t recorder_cpu_time(Recorder *recorder) {
-    return clock_read(CLOCK_PROCESS_CPUTIME_ID) +
+    return clock_read(CLOCK_PROCESS_CPUTIME_ID) + programs_run_time() +
            (recorder->tracker ? binary_set_cpu_time(recorder->tracker->binaries) : 0);
 }
 
@@ -127,13 +130,15 @@ void recorder_schedule(Recorder *recorder) {
     uint64_t now = clock_now(), next = recorder->tended + TEND_INTERVAL;
 
     RECORDING_FOREACH(recording, recorder)
-        next = MIN(next, now + DRAIN_INTERVAL);
+        next = MIN(next, waiting_next_drain(recording, now, now + DRAIN_INTERVAL));
     sd_event_source_set_time(recorder->timer, next / NSEC_PER_USEC + 1);
 }
 
 static void recorder_run(Recorder *recorder) {
     uint64_t now = recorder_drain_online(recorder);
 
+    RECORDING_FOREACH(recording, recorder)
+        kernel_stacks_advance(recording);
     if (now >= recorder->tended + TEND_INTERVAL)
         recorder_tend(recorder, now);
 }
@@ -183,6 +188,8 @@ int recorder_prepare(Recorder *recorder, Error *error) {
 
     recorder->tracker = tracker_new(recorder->merge);
     recorder->unwinder = unwinder_new(recorder->tracker->binaries);
+    recorder->known_code = known_code_new(recorder->unwinder, &recorder->tracker->processes);
+    recorder->kernel_unwinder = kernel_unwinder_new(recorder->known_code);
     recorder->tended = clock_now();
     recorder_schedule(recorder);
     return 0;

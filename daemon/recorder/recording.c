@@ -22,8 +22,14 @@ static void recording_close_events(Recording *recording) {
     scope_done(&recording->scope);
 }
 
+static void recording_close_programs(Recording *recording) {
+    kernel_stacks_close(recording);
+    waiting_close(recording);
+}
+
 static void recording_free(Recording *recording) {
     recording_close_events(recording);
+    recording_close_programs(recording);
     topdown_meter_freep(&recording->topdown);
     spool_free(recording->output.spool);
     sampler_plan_done(&recording->plan);
@@ -43,6 +49,7 @@ static int recording_open_tap(Recording *recording, double factor, EventList **r
         .target = recording->scope.target,
         .ring_size =
             sampler_plan_ring_size(&recording->plan, factor, cpuset_count(&recorder->online)),
+        .opened = kernel_stacks_attach,
         .handle = intake_handle,
         .userdata = recording,
     };
@@ -97,11 +104,20 @@ static int recording_open(Recording *recording, char *const *command_line, Error
     if (recording->plan.copies_stacks)
         prctl(PR_SET_DUMPABLE, 0);
 
+    r = kernel_stacks_open(recording, error);
+    if (r < 0)
+        return r;
+
     r = recording_open_events(recording, error);
     if (r < 0)
         return r;
 
     r = output_open(recording, command_line, error);
+    if (r < 0)
+        return r;
+
+    /* Its messages start at once, so nothing may drain from here until there is a window. */
+    r = waiting_open(recording, error);
     if (r < 0)
         return r;
 
@@ -113,6 +129,7 @@ static int recording_open(Recording *recording, char *const *command_line, Error
         return r;
 
     output_start_window(recording, start);
+    waiting_survey(recording, clock_now());
     return 0;
 }
 
@@ -171,14 +188,17 @@ void recording_stop(Recording *recording) {
     if (!recording->output.window)
         return;
 
+    waiting_catch_up(recording);
     output_end_window(recording, recording_exhaust_tap(recording));
     spool_barrier(recording->output.spool, recording_stopped, recording);
 
     recording_close_events(recording);
+    recording_close_programs(recording);
     recording->recorder->recordings[recording->slot] = NULL;
 }
 
 void recording_flush(Recording *recording, void (*done)(void *userdata), void *userdata) {
+    waiting_catch_up(recording);
     if (recording->output.window)
         output_flush(recording, recorder_drain(recording->recorder));
     spool_barrier(recording->output.spool, done, userdata);
@@ -219,6 +239,17 @@ static void recording_end(Recording *recording, RecordingNews news, const char *
         recording->request.notify(recording->request.userdata, news, message);
 }
 
+size_t recording_list_taps(Recording *recording, Tap *ret[static RECORDING_TAPS_MAX]) {
+    size_t n = 0;
+
+    ret[n++] = recording->tap;
+    if (recording->kernel_stacks.outlet)
+        ret[n++] = outlet_tap(recording->kernel_stacks.outlet);
+    if (recording->waiting.off_cpu)
+        ret[n++] = outlet_tap(off_cpu_outlet(recording->waiting.off_cpu));
+    return n;
+}
+
 void recording_follow_cpus(Recording *recording) {
     _cleanup_free_ char *cpus = cpuset_format(&recording->recorder->online);
     _cleanup_free_ char *line = xasprintf("the online CPUs are now %s", cpus);
@@ -226,14 +257,24 @@ void recording_follow_cpus(Recording *recording) {
 
     output_remark(recording, clock_now(), "cpus", line, NULL);
     recording->output.host_changed = recording->output.cut_wanted = true;
-    if (tap_follow_cpus(recording->tap, &recording->recorder->online, &error) < 0)
-        recording_end(recording, RECORDING_FAILED, error.message);
+
+    Tap *taps[RECORDING_TAPS_MAX];
+    for (size_t i = recording_list_taps(recording, taps); i-- > 0;)
+        if (tap_follow_cpus(taps[i], &recording->recorder->online, &error) < 0) {
+            recording_end(recording, RECORDING_FAILED, error.message);
+            return;
+        }
 }
 
 void recording_tend(Recording *recording, uint64_t time) {
     Error error;
 
-    int r = tap_revive(recording->tap, &error);
+    Tap *taps[RECORDING_TAPS_MAX];
+    int r = 0;
+
+    for (size_t i = recording_list_taps(recording, taps); r >= 0 && i-- > 0;)
+        r = tap_revive(taps[i], &error) ?: r;
+    waiting_tend(recording, time);
     if (r > 0)
         output_remark(recording, time, "gap", "sampling had stopped on a CPU and was restarted",
                       NULL);
@@ -249,6 +290,8 @@ void recording_tend(Recording *recording, uint64_t time) {
 const char *recording_unwinder_name(const Recording *recording) {
     if (recording->sampling.stacks == STACKS_NONE)
         return "none";
+    if (recording->kernel_stacks.outlet)
+        return "bpf";
     return recording->plan.copies_stacks ? "copy" : "frame-pointers";
 }
 

@@ -1,0 +1,121 @@
+#include "collectors/bpf/program.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/stat.h>
+
+#include "collectors/unwind/unwinder.h"
+#include "common/log.h"
+#include "common/sysroot.h"
+#include "common/u64map.h"
+
+#define HOST_PID_NAMESPACE 0xeffffffc
+
+static U64Map counted_fds;
+static uint64_t past_run_time;
+
+static int print_debug(enum libbpf_print_level level, const char *format, va_list arguments)
+    _printf_(2, 0);
+
+static int print_debug(enum libbpf_print_level level, const char *format, va_list arguments) {
+    return level != LIBBPF_DEBUG && getenv("TACHO_DEBUG") ? vfprintf(stderr, format, arguments) : 0;
+}
+
+int programs_check_host(Error *error) {
+    libbpf_set_print(print_debug);
+
+    if (on_cpu_image.size == 0)
+        return error_set(error, -EOPNOTSUPP, "the BPF programs are for x86-64 and arm64 only");
+    if (!sysroot_exists("/sys/kernel/btf/vmlinux"))
+        return error_set(error, -EOPNOTSUPP,
+                         "the kernel has no BTF; use one built with CONFIG_DEBUG_INFO_BTF=y");
+    return 0;
+}
+
+int programs_explain(int code, Error *error) {
+    if (code == -EPERM)
+        return error_set(error, code,
+                         "BPF is not permitted; it needs root, or CAP_BPF and CAP_PERFMON");
+    if (code == -ENOMEM || code == -EMFILE)
+        return error_set(error, code, "cannot set up BPF: %m");
+    return error_set(error, code,
+                     "the kernel refuses the BPF programs (%m); they need Linux 6.1 or later, and "
+                     "TACHO_DEBUG=1 shows the details");
+}
+
+static uint32_t own_pid_namespace(void) {
+    _cleanup_close_ int fd = sysroot_open(O_RDONLY, "/proc/self/ns/pid");
+    struct stat status;
+
+    return fd < 0 || fstat(fd, &status) < 0 || status.st_ino == HOST_PID_NAMESPACE
+               ? 0
+               : (uint32_t)status.st_ino;
+}
+
+static int object_prepare(struct bpf_object *object, const ProgramSettings *settings,
+                          const SharedMap *maps) {
+    int r = bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata.settings"),
+                                       settings, sizeof(*settings));
+
+    for (; r >= 0 && maps->name; maps++)
+        r = bpf_map__reuse_fd(bpf_object__find_map_by_name(object, maps->name), maps->fd);
+    return r;
+}
+
+int program_load(const ProgramImage *image, ProgramSettings settings, const SharedMap *maps,
+                 struct bpf_object **ret, Error *error) {
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "tacho");
+    _cleanup_(bpf_object__closep) struct bpf_object *object =
+        bpf_object__open_mem(image->bytes, image->size, &options);
+
+    settings.code_mask = unwind_code_mask();
+    settings.pid_namespace = own_pid_namespace();
+
+    int r = object ? object_prepare(object, &settings, maps) : negative_errno();
+    if (r >= 0)
+        r = bpf_object__load(object);
+
+    /* libbpf has read, and freed, the kernel's BTF: several megabytes. */
+    malloc_trim(0);
+    if (r < 0)
+        return programs_explain(r, error);
+
+    *ret = TAKE_PTR(object);
+    return 0;
+}
+
+void map_clear(int fd) {
+    uint64_t keys[2][4];
+    bool more = bpf_map_get_next_key(fd, NULL, keys[0]) == 0;
+
+    /* Starting from the top each time would search the emptied buckets again. */
+    for (unsigned at = 0; more; at = !at) {
+        more = bpf_map_get_next_key(fd, keys[at], keys[!at]) == 0;
+        bpf_map_delete_elem(fd, keys[at]);
+    }
+}
+
+static uint64_t program_run_time(int fd) {
+    struct bpf_prog_info info = {0};
+    uint32_t size = sizeof(info);
+
+    return bpf_obj_get_info_by_fd(fd, &info, &size) == 0 ? info.run_time_ns : 0;
+}
+
+void program_start_counting(int fd) {
+    u64map_put(&counted_fds, fd, true);
+}
+
+void program_stop_counting(int fd) {
+    if (u64map_get(&counted_fds, fd))
+        past_run_time += program_run_time(fd);
+    u64map_remove(&counted_fds, fd);
+}
+
+uint64_t programs_run_time(void) {
+    uint64_t time = past_run_time;
+
+    U64MAP_FOREACH(entry, &counted_fds)
+        time += program_run_time((int)entry->key);
+    return time;
+}

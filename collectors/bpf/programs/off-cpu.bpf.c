@@ -1,0 +1,430 @@
+/* Times every wait of the chosen threads, and sums the times by site. A switch costs little; what
+ * does cost, taking a stack and sending totals, is rationed for each thread and each CPU. Totals
+ * only grow, so it does no harm to send them late, twice or not at all. */
+
+#define COPY_PAGES 5
+#define SHALLOW_STACK_MAX 8192
+
+#include "collectors/bpf/programs/walk.h"
+
+#include <bpf/bpf_tracing.h>
+
+#define MSEC UINT64_C(1000000)
+
+/* A thread earns a stack in this time, and a site's totals are sent when they have grown by it. */
+#define THREAD_INTERVAL (5 * MSEC)
+#define CPU_INTERVAL (1 * MSEC)
+
+/* How far ahead of their earnings they may spend: on what is merely more exact, and at all. */
+#define THREAD_BURST (32 * THREAD_INTERVAL)
+#define THREAD_DEBT_MAX (64 * THREAD_INTERVAL)
+#define CPU_BURST (256 * CPU_INTERVAL)
+#define CPU_DEBT_MAX (4096 * CPU_INTERVAL)
+
+/* Sent whatever it costs. */
+#define UNSENT_MAX (1000 * MSEC)
+
+#define KERNEL_FRAMES_MAX 64
+#define CGROUP_DEPTH_MAX 32
+#define ANCESTORS_MAX 64
+
+typedef struct Site {
+    uint64_t place;   /* a digest of the registers that say where the thread is */
+    uint64_t callers; /* and one of the return addresses in these slots */
+    uint32_t ra_slots[RA_SLOTS];
+
+    uint64_t asleep, queued;
+    uint64_t sent; /* their sum when last sent */
+    uint32_t serial;
+} Site;
+
+typedef struct Waiter {
+    uint64_t since; /* 0 unless it waits */
+    uint64_t woken; /* when it began to wait for a CPU, or 0 */
+    uint64_t spent_until;
+    uint32_t site, next_site, serial;
+    Site sites[SITES_MAX];
+} Waiter;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, Waiter);
+} waiters SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, uint32_t);
+    __type(value, uint64_t);
+} cpu_spent_until SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, uint32_t);
+    __type(value, WaitControl);
+} controls SEC(".maps");
+
+/* Processes for the first survey to take up, with their descendants. From then on, having a Waiter
+ * is being chosen. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+} chosen_pids SEC(".maps");
+
+/* A survey sleeps, so it cannot use a CPU's. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, uint32_t);
+    __type(value, Scratch);
+} survey_scratch SEC(".maps");
+
+static inline Waiter *task_waiter(struct task_struct *task, bool create) {
+    return bpf_task_storage_get(&waiters, task, NULL, create ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
+}
+
+static inline Site *waiter_site(Waiter *waiter, uint64_t index) {
+    return &waiter->sites[at_most(index, SITES_MAX - 1)];
+}
+
+/* The member's size differs between kernels. */
+static inline bool task_runs(const struct task_struct *task) {
+    return BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
+}
+
+static inline bool task_in_cgroup(const struct task_struct *task, uint64_t id) {
+    const struct cgroup_subsys_state *state = &task->cgroups->dfl_cgrp->self;
+
+    for (unsigned i = 0; i < CGROUP_DEPTH_MAX && state; i++, state = state->parent)
+        if (state->cgroup->kn->id == id)
+            return true;
+    return false;
+}
+
+static inline bool task_passes_filters(struct task_struct *task) {
+    const WaitControl *control = map_first(&controls);
+    uint32_t cpu = task->thread_info.cpu % (8 * sizeof(control->cpus));
+
+    return control && task_has_user_stack(task) &&
+           (!settings.by_cpu || control->cpus[cpu / 64] >> (cpu % 64) & 1) &&
+           (!settings.by_cgroup || task_in_cgroup(task, control->cgroup));
+}
+
+static inline void spend(uint64_t *spent_until, uint64_t now, uint64_t interval) {
+    *spent_until = (*spent_until > now ? *spent_until : now) + interval;
+}
+
+static inline uint64_t mix(uint64_t digest, uint64_t value) {
+    return (digest ^ digest >> 29 ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+static inline uint64_t registers_place(const struct pt_regs *regs) {
+    uint64_t place = mix(mix(0, registers_pc(regs)), regs->sp);
+
+#if UNWIND_ARM64
+    place = mix(place, regs->regs[REGISTER_LR]);
+#endif
+    return place;
+}
+
+__noinline uint64_t site_read_callers(const Site *site, uint64_t sp) {
+    uint64_t digest = 0, address;
+
+    for (unsigned i = 0; site && i < RA_SLOTS; i++)
+        if (site->ra_slots[i] != UINT32_MAX && stack_read(NULL, sp + site->ra_slots[i], &address))
+            digest = mix(digest, address);
+    return digest;
+}
+
+/* Two callers with frames of one size reach a place with the same stack pointer. */
+__noinline int waiter_find_site(const Waiter *waiter, uint64_t place, uint64_t sp) {
+    for (int i = 0; waiter && i < SITES_RECYCLED; i++)
+        if (waiter->sites[i].place == place &&
+            waiter->sites[i].callers == site_read_callers(&waiter->sites[i], sp))
+            return i;
+    return SITE_UNKNOWN;
+}
+
+static __always_inline void message_start(Message *message, MessageKind kind,
+                                          struct task_struct *task, uint32_t index) {
+    message->kind = kind;
+    message->index = index;
+    message->pid = task_pid(task);
+    message->tid = task_tid(task);
+    message->cpu = task->thread_info.cpu;
+    message->cgroup = task_cgroup(task);
+    message->ip = registers_pc(task_registers(task));
+}
+
+static __noinline void message_set_totals(Message *message, struct task_struct *task,
+                                          const Site *site, uint32_t index) {
+    message_start(message, MESSAGE_WAIT, task, index);
+    message->serial = site->serial;
+    message->asleep = site->asleep;
+    message->queued = site->queued;
+}
+
+/* Of a task that is not running. Returns the message's whole size. */
+static inline uint64_t message_add_kernel_frames(Scratch *scratch, struct task_struct *task) {
+    long size = bpf_get_task_stack(task, scratch->words, KERNEL_FRAMES_MAX * sizeof(uint64_t), 0);
+
+    scratch->message.n_frames = size > 0 ? (uint64_t)size / sizeof(uint64_t) : 0;
+    return sizeof(Message) +
+           at_most(scratch->message.n_frames, KERNEL_FRAMES_MAX) * sizeof(uint64_t);
+}
+
+static inline bool site_has_unsent(const Site *site) {
+    return site->asleep + site->queued != site->sent;
+}
+
+/* Does without the CPU's scratch, since a task that exits can be preempted. */
+static __noinline void site_send_rest(void *context, struct task_struct *task, Waiter *waiter,
+                                      uint32_t index) {
+    const Site *site = waiter_site(waiter, index);
+    Message message = {0};
+
+    if (!site_has_unsent(site))
+        return;
+    message_set_totals(&message, task, site, index);
+    message_send(context, &message, sizeof(message), BPF_F_CURRENT_CPU);
+}
+
+static __noinline void site_take_stack(void *context, struct task_struct *task, Waiter *waiter,
+                                       uint32_t index) {
+    const struct pt_regs *regs = task_registers(task);
+    Scratch *scratch = map_first(&scratches);
+    Site *site = waiter_site(waiter, index);
+
+    if (!scratch)
+        return;
+    if (registers_are_compat(regs)) {
+        walk_reset(scratch, regs);
+        scratch->message.end = UNWIND_COMPAT;
+    } else
+        walk_stack(scratch, task);
+
+    *site = (Site){.serial = ++waiter->serial};
+    for (unsigned i = 0; i < RA_SLOTS; i++)
+        site->ra_slots[i] = scratch->ra_slots[i] ? scratch->ra_slots[i] - regs->sp : UINT32_MAX;
+    site->callers = site_read_callers(site, regs->sp);
+
+    message_start(&scratch->message, MESSAGE_STACK, task, index);
+    scratch->message.serial = site->serial;
+    if (message_send(context, &scratch->message, message_finish(scratch, NULL), BPF_F_CURRENT_CPU))
+        site->place = registers_place(regs);
+}
+
+static __noinline void switch_out(void *context, struct task_struct *task, Waiter *waiter,
+                                  uint64_t now, uint64_t *cpu_spent) {
+    const struct pt_regs *regs = task_registers(task);
+    uint32_t index = waiter_find_site(waiter, registers_place(regs), regs->sp);
+    bool known = index != SITE_UNKNOWN;
+
+    /* A known site can still have other callers further up, so it is looked at again if possible.
+     */
+    if (waiter->spent_until < now + (known ? THREAD_BURST : THREAD_DEBT_MAX) &&
+        *cpu_spent < now + (known ? CPU_BURST : CPU_DEBT_MAX)) {
+        spend(&waiter->spent_until, now, THREAD_INTERVAL);
+        spend(cpu_spent, now, CPU_INTERVAL);
+        if (!known)
+            index = waiter->next_site++ % SITES_RECYCLED;
+        site_send_rest(context, task, waiter, index);
+        site_take_stack(context, task, waiter, index);
+    }
+    waiter->site = index;
+}
+
+static inline void wait_add(uint64_t since, uint64_t woken, uint64_t until, uint64_t *asleep,
+                            uint64_t *queued) {
+    if (woken == 0 || woken > until)
+        woken = until;
+    if (woken < since)
+        woken = since;
+    *asleep += woken - since;
+    *queued += until - woken;
+}
+
+static __noinline void switch_in(void *context, struct task_struct *task, Waiter *waiter,
+                                 uint64_t now, uint64_t *cpu_spent) {
+    Site *site = waiter_site(waiter, waiter->site);
+    uint64_t since = waiter->since;
+
+    /* In this order, a survey on another CPU never counts the wait twice. */
+    waiter->since = 0;
+    barrier();
+    if (since >= now)
+        return;
+    wait_add(since, waiter->woken, now, &site->asleep, &site->queued);
+
+    /* The first wait brings the site its kernel frames, and was paid for with its stack. */
+    uint64_t unsent = site->asleep + site->queued - site->sent;
+    if (site->sent != 0 && unsent < UNSENT_MAX) {
+        if (unsent < THREAD_INTERVAL || *cpu_spent >= now + 2 * CPU_BURST)
+            return;
+        spend(cpu_spent, now, CPU_INTERVAL / 2);
+    }
+
+    Scratch *scratch = map_first(&scratches);
+    if (!scratch)
+        return;
+    message_set_totals(&scratch->message, task, site, waiter->site);
+    if (message_send(context, &scratch->message, message_add_kernel_frames(scratch, task),
+                     BPF_F_CURRENT_CPU))
+        site->sent += unsent;
+}
+
+SEC("tp_btf/sched_switch")
+int BPF_PROG(tacho_switch, bool preempted, struct task_struct *prev, struct task_struct *next,
+             unsigned prev_state) {
+    Waiter *leaving = task_passes_filters(prev) ? task_waiter(prev, !settings.by_pid) : NULL;
+    Waiter *coming = task_has_user_stack(next) ? task_waiter(next, false) : NULL;
+    uint64_t *cpu_spent = map_first(&cpu_spent_until);
+
+    if (!cpu_spent)
+        return 0;
+    if (coming && coming->since == 0)
+        coming = NULL;
+
+    uint64_t now = 0;
+    if (leaving) {
+        now = bpf_ktime_get_ns();
+        switch_out(ctx, prev, leaving, now, cpu_spent);
+        leaving->woken = preempted || prev_state == 0 ? now : 0;
+        leaving->since = now;
+    }
+    if (coming)
+        switch_in(ctx, next, coming, now ?: bpf_ktime_get_ns(), cpu_spent);
+    return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int BPF_PROG(tacho_wakeup, struct task_struct *task) {
+    Waiter *waiter = task_waiter(task, false);
+
+    if (waiter && waiter->since != 0 && waiter->woken == 0)
+        waiter->woken = bpf_ktime_get_ns();
+    return 0;
+}
+
+SEC("tp_btf/sched_process_fork")
+int BPF_PROG(tacho_fork, struct task_struct *parent, struct task_struct *child) {
+    if (task_waiter(parent, false))
+        task_waiter(child, true);
+    return 0;
+}
+
+typedef struct Exit {
+    void *context;
+    struct task_struct *task;
+    Waiter *waiter;
+} Exit;
+
+static long exit_send_site(uint32_t index, Exit *exit) {
+    site_send_rest(exit->context, exit->task, exit->waiter, index);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int BPF_PROG(tacho_exit, struct task_struct *task) {
+    Waiter *waiter = task_waiter(task, false);
+    Message message = {0};
+
+    if (!waiter)
+        return 0;
+    bpf_loop(SITES_MAX, exit_send_site, &(Exit){ctx, task, waiter}, 0);
+
+    message_start(&message, MESSAGE_EXIT, task, 0);
+    message_send(ctx, &message, sizeof(message), BPF_F_CURRENT_CPU);
+    return 0;
+}
+
+typedef struct Survey {
+    struct seq_file *output;
+    struct task_struct *task;
+    Waiter *waiter;
+    Scratch *scratch;
+    uint64_t until;
+} Survey;
+
+static inline bool survey_write(const Survey *survey, uint64_t size) {
+    survey->scratch->message.size = size - sizeof(uint32_t);
+    return bpf_seq_write(survey->output, &survey->scratch->message, size) == 0;
+}
+
+/* Begins the wait of a thread that has not run since recording began. */
+static inline void survey_find_wait(const Survey *survey) {
+    struct task_struct *task = survey->task;
+    Scratch *scratch = survey->scratch;
+    uint64_t switches = task->nvcsw + task->nivcsw;
+
+    walk_reset(scratch, task_registers(task));
+    if (registers_are_compat(task_registers(task)))
+        scratch->message.end = UNWIND_COMPAT;
+    message_start(&scratch->message, MESSAGE_STACK, task, SITE_FOUND);
+    scratch->message.serial = 0;
+
+    /* If the output is full, the kernel discards it and comes back to this task. */
+    uint64_t size = message_finish(scratch, task);
+    if (task_runs(task) || switches != task->nvcsw + task->nivcsw || !survey_write(survey, size))
+        return;
+
+    survey->waiter->site = SITE_FOUND;
+    survey->waiter->woken = task->__state == 0 ? survey->until : 0;
+    survey->waiter->since = survey->until;
+}
+
+static long survey_site(uint32_t index, Survey *survey) {
+    Waiter *waiter = survey->waiter;
+    const Site *site = waiter_site(waiter, index);
+    Message *message = &survey->scratch->message;
+    uint64_t since = waiter->since;
+    bool waiting = since != 0 && since < survey->until && waiter->site == index;
+
+    if (!waiting && !site_has_unsent(site))
+        return 0;
+
+    message_set_totals(message, survey->task, site, index);
+    if (waiting) {
+        uint64_t size = message_add_kernel_frames(survey->scratch, survey->task);
+
+        if (waiter->since == since && !task_runs(survey->task)) {
+            wait_add(since, waiter->woken, survey->until, &message->asleep, &message->queued);
+            survey_write(survey, size);
+            return 0;
+        }
+    }
+    message->n_frames = 0;
+    survey_write(survey, sizeof(*message));
+    return 0;
+}
+
+static inline bool task_is_of_chosen(struct task_struct *task) {
+    for (unsigned i = 0; i < ANCESTORS_MAX && task->tgid != 0; i++, task = task->real_parent)
+        if (bpf_map_lookup_elem(&chosen_pids, &(uint32_t){task_pid(task)}))
+            return true;
+    return false;
+}
+
+/* Tells what each thread has waited and not yet sent, its present wait included. */
+SEC("iter.s/task")
+int tacho_survey(struct bpf_iter__task *context) {
+    const WaitControl *control = map_first(&controls);
+    Scratch *scratch = map_first(&survey_scratch);
+    struct task_struct *task = context->task;
+
+    if (!task || !control || !scratch || !task_has_user_stack(task))
+        return 0;
+
+    bool chosen = settings.by_pid ? task_is_of_chosen(task) : task_passes_filters(task);
+    Survey survey = {context->meta->seq, task, task_waiter(task, chosen), scratch, control->until};
+    if (!survey.waiter)
+        return 0;
+
+    if (survey.waiter->serial != 0 || survey.waiter->site != 0)
+        bpf_loop(SITES_MAX, survey_site, &survey, 0);
+    else if (settings.finds_waits && !task_runs(task) && task_passes_filters(task))
+        survey_find_wait(&survey);
+    return 0;
+}
