@@ -10,6 +10,7 @@ foreach name : [
   'event',
   'trigger',
   'symbols',
+  'unwind',
 ]
   test(name,
     executable('test-' + name, 'test-' + name + '.c', dependencies: [libtacho, cmocka]),

@@ -1,0 +1,189 @@
+/* Waits in known ways, and prints for each the nanoseconds that it was not running.
+ *
+ *   waits known             sleeps, takes a lock, reads a pipe, and naps many times
+ *   waits twins             makes the same call from two places, often and briefly or seldom and
+ * long waits crowded           computes beside another thread on one CPU waits stuck never wakes
+ *   waits switches N WORK   two threads on one CPU take N turns each, of WORK additions
+ */
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define FRAME __attribute__((noinline, used)) static
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_barrier_t locked;
+static int there[2], back[2];
+static long turns, work;
+static volatile long sink;
+
+static long clock_ns(clockid_t clock) {
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000000L + now.tv_nsec;
+}
+
+static long time_off_cpu(void) {
+    return clock_ns(CLOCK_MONOTONIC) - clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+FRAME long measure(void (*wait)(void)) {
+    long before = time_off_cpu();
+
+    wait();
+    return time_off_cpu() - before;
+}
+
+#define REPORT(function) printf(#function " %ld\n", measure(function))
+
+static void pass(int fd) {
+    if (write(fd, "", 1) != 1)
+        exit(1);
+}
+
+static void await(int fd) {
+    if (read(fd, &(char){0}, 1) != 1)
+        exit(1);
+}
+
+static void compute(long n) {
+    for (long i = 0; i < n; i++)
+        sink += i;
+}
+
+FRAME void in_sleep(void) {
+    usleep(300000);
+}
+
+FRAME void in_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+FRAME void in_pipe(void) {
+    await(there[0]);
+}
+
+FRAME void in_naps(void) {
+    for (int i = 0; i < 400; i++)
+        usleep(1000);
+}
+
+static void *hold_then_write(void *unused) {
+    pthread_mutex_lock(&lock);
+    pthread_barrier_wait(&locked);
+    usleep(200000);
+    pthread_mutex_unlock(&lock);
+    usleep(250000);
+    pass(there[1]);
+    return NULL;
+}
+
+static void play_known(void) {
+    pthread_t thread;
+
+    REPORT(in_sleep);
+    pthread_barrier_init(&locked, NULL, 2);
+    pthread_create(&thread, NULL, hold_then_write, NULL);
+    pthread_barrier_wait(&locked);
+    REPORT(in_lock);
+    REPORT(in_pipe);
+    pthread_join(thread, NULL);
+    REPORT(in_naps);
+}
+
+FRAME void in_brief(void) {
+    usleep(1000);
+}
+
+FRAME void in_long(void) {
+    usleep(40000);
+}
+
+static void play_twins(void) {
+    long brief = 0, seldom = 0;
+
+    for (int i = 1; i <= 500; i++) {
+        brief += measure(in_brief);
+        if (i % 100 == 0)
+            seldom += measure(in_long);
+    }
+    printf("in_brief %ld\nin_long %ld\n", brief, seldom);
+}
+
+static void stay_on_this_cpu(void) {
+    cpu_set_t cpus;
+
+    CPU_ZERO(&cpus);
+    CPU_SET(sched_getcpu(), &cpus);
+    sched_setaffinity(0, sizeof(cpus), &cpus);
+}
+
+FRAME void in_crowd(void) {
+    for (long end = clock_ns(CLOCK_THREAD_CPUTIME_ID) + 200000000;
+         clock_ns(CLOCK_THREAD_CPUTIME_ID) < end;)
+        compute(100000);
+}
+
+static void *compete(void *unused) {
+    for (;;)
+        compute(100000);
+    return NULL;
+}
+
+FRAME void in_stuck(void) {
+    await(there[0]);
+}
+
+FRAME void *answer_turns(void *unused) {
+    for (long i = 0; i < turns; i++) {
+        await(there[0]);
+        compute(work);
+        pass(back[1]);
+    }
+    return NULL;
+}
+
+FRAME void in_turns(void) {
+    for (long i = 0; i < turns; i++) {
+        compute(work);
+        pass(there[1]);
+        await(back[0]);
+    }
+}
+
+int main(int argc, char **argv) {
+    const char *mode = argc > 1 ? argv[1] : "";
+    pthread_t thread;
+
+    if (pipe(there) < 0 || pipe(back) < 0)
+        return 1;
+
+    if (strcmp(mode, "known") == 0)
+        play_known();
+    else if (strcmp(mode, "twins") == 0)
+        play_twins();
+    else if (strcmp(mode, "stuck") == 0)
+        in_stuck();
+    else if (strcmp(mode, "crowded") == 0) {
+        stay_on_this_cpu();
+        pthread_create(&thread, NULL, compete, NULL);
+        REPORT(in_crowd);
+    } else if (strcmp(mode, "switches") == 0 && argc == 4) {
+        turns = strtol(argv[2], NULL, 10);
+        work = strtol(argv[3], NULL, 10);
+        stay_on_this_cpu();
+        pthread_create(&thread, NULL, answer_turns, NULL);
+
+        long start = clock_ns(CLOCK_MONOTONIC);
+        REPORT(in_turns);
+        printf("elapsed %ld\n", clock_ns(CLOCK_MONOTONIC) - start);
+    } else
+        return 2;
+    return 0;
+}
