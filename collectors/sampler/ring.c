@@ -28,7 +28,11 @@ void ring_done(Ring *ring) {
 }
 
 void ring_refresh(Ring *ring) {
-    ring->head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+    uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+
+    if (head != ring->head)
+        ring->was_full = head - ring->tail + ring->stack_size + TASK_RECORD_MAX >= ring->size;
+    ring->head = head;
 }
 
 static void ring_release(Ring *ring) {

@@ -19,6 +19,7 @@ typedef struct Ring {
 
     uint32_t stack_size; /* the events' sample_stack_user */
     bool marks_full;     /* ring_spill() adds RECORD_RING_FULL */
+    bool was_full;       /* when it was last seen to have grown */
 
     Buffer queue; /* older than all that is in the ring */
     size_t queue_at;

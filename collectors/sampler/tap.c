@@ -25,7 +25,7 @@ typedef struct TapCpu {
     TapEvent *events; /* the first owns the ring */
     size_t n_events;
 
-    uint64_t n_lost; /* as reported in the ring */
+    uint64_t n_lost; /* that have been accounted for */
     uint64_t bytes_taken;
     uint64_t checked_records, checked_enabled;
 } TapCpu;
@@ -36,6 +36,7 @@ struct Tap {
     struct perf_event_attr *attrs;
     int cgroup_fd;
     bool enabled;
+    uint64_t n_dropped;
     U64Map cpus;    /* number → TapCpu */
     U64Map indexes; /* the kernel's id → 1 + index of the event; unused for a single event */
 };
@@ -318,12 +319,15 @@ static void tap_cpu_settle(TapCpu *cpu) {
     for (size_t i = 0; i < cpu->n_events; i++)
         if (tap_event_read(&cpu->events[i], &reading))
             lost += reading.lost;
-    if (lost <= cpu->n_lost)
+    if (lost <= cpu->n_lost || (cpu->source.ring.was_full && cpu->tap->enabled))
         return;
 
     Record record = {.type = PERF_RECORD_LOST, .cpu = cpu->cpu, .lost = lost - cpu->n_lost};
     cpu->n_lost = lost;
-    config->handle(config->userdata, &record, 0);
+    if (cpu->source.ring.was_full)
+        config->handle(config->userdata, &record, 0);
+    else
+        cpu->tap->n_dropped += record.lost;
 }
 
 void tap_settle(Tap *tap) {
@@ -376,6 +380,7 @@ int tap_revive(Tap *tap, Error *error) {
 }
 
 void tap_take_totals(Tap *tap, TapTotals *totals) {
+    totals->dropped += TAKE_VALUE(tap->n_dropped, 0);
     U64MAP_FOREACH(entry, &tap->cpus) {
         TapCpu *cpu = entry->pointer;
         uint64_t bytes = cpu->source.ring.tail;

@@ -32,7 +32,7 @@ typedef struct TapConfig {
 } TapConfig;
 
 typedef struct TapTotals {
-    uint64_t ring_bytes, shed_stacks;
+    uint64_t ring_bytes, shed_stacks, dropped;
 } TapTotals;
 
 /* Sets what rings and the merge rely on: the sample's fixed fields, the trailer and the clock. */
@@ -45,9 +45,11 @@ DEFINE_CLEANUP(Tap *, tap_free)
 
 void tap_enable(Tap *tap);
 
-/* Stops the events. After the next drain, tap_settle() hands over, as LOST records, the losses that
- * the kernel had no later record to report with. */
 void tap_disable(Tap *tap);
+
+/* Asks the kernel for the losses that no LOST record has told of, which costs each CPU an
+ * interrupt. A disabled tap whose ring ended up full hands them over as such a record. Any others
+ * are samples that the kernel dropped for reasons of its own, and go into the totals. */
 void tap_settle(Tap *tap);
 
 /* Call these after a drain. They return 1 if some CPU went unrecorded since the previous call. The

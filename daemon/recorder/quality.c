@@ -7,6 +7,7 @@
 
 static const char *const counter_names[COUNTER_COUNT] = {
     [COUNTER_LOST] = "lost",
+    [COUNTER_DROPPED] = "dropped_by_kernel",
     [COUNTER_THROTTLED] = "throttled",
     [COUNTER_LOST_TASK_RECORDS] = "lost_task_records",
     [COUNTER_SHED_STACKS] = "shed_stacks",
