@@ -6,11 +6,15 @@
 #include "common/alloc.h"
 
 Namer *namer_new(SymbolSearch *search) {
+    static const char *const fixed[] = {
+        [TEXT_UNKNOWN] = "[unknown]", [TEXT_NONE] = "[none]",       [TEXT_RUNNING] = "running",
+        [TEXT_SLEEPING] = "sleeping", [TEXT_RUNNABLE] = "runnable",
+    };
     Namer *namer = NEW(Namer, 1);
 
     namer->search = search;
-    namer_add_text(namer, "[unknown]");
-    namer_add_text(namer, "[none]");
+    for (size_t i = 0; i < ELEMENTSOF(fixed); i++)
+        namer_add_text(namer, fixed[i]);
     namer_add_unnamed(namer, FUNCTION_USER, TEXT_UNKNOWN, TEXT_UNKNOWN);
     return namer;
 }

@@ -11,9 +11,17 @@ typedef struct SymbolSearch SymbolSearch;
 typedef uint32_t TextId;
 typedef uint32_t FunctionId;
 
-#define TEXT_UNKNOWN 0     /* "[unknown]" */
-#define TEXT_NONE 1        /* "[none]" */
-#define FUNCTION_UNKNOWN 0 /* an address in no mapping */
+/* The texts that every namer starts with. */
+enum {
+    TEXT_UNKNOWN,
+    TEXT_NONE,
+    TEXT_RUNNING,
+    TEXT_SLEEPING,
+    TEXT_RUNNABLE,
+};
+
+/* An address in no mapping. */
+#define FUNCTION_UNKNOWN 0
 
 typedef enum FunctionKind {
     FUNCTION_USER,

@@ -1,17 +1,12 @@
 #include "analysis/objects.h"
 
+#include "analysis/symbol-search.h"
 #include "common/alloc.h"
 #include "common/perfdata/path-names.h"
 
-#define KERNEL_PATH "[kernel.kallsyms]"
-
 static void objects_load_symbols(Objects *objects, const Buffer *notes) {
-    Note note;
-
     objects->symbols = symbol_index_new();
-    for (size_t offset = 0; note_next(notes, &offset, &note) > 0;)
-        if (note.type == NOTE_SYMBOLS)
-            symbol_index_add(objects->symbols, &note);
+    symbol_index_add_notes(objects->symbols, notes);
 
     const SymbolTable *kernel = objects->kernel_symbols = symbol_index_kernel(objects->symbols);
     for (size_t i = 0; kernel && i < kernel->n_symbols; i++)
@@ -114,6 +109,10 @@ Object *objects_get(Objects *objects, const Record *record, bool kernel) {
     else
         key.build_id = objects_listed_id(objects, key.kind == OBJECT_KERNEL ? KERNEL_PATH : path);
 
+    /* A kernel that hid its addresses cannot be lined up with any list of its symbols. */
+    if (key.kind == OBJECT_KERNEL && !record->mmap.offset)
+        key.build_id = (BuildId){0};
+
     size_t n = objects->keys.count;
     uint32_t index = interner_add(&objects->keys, &key, sizeof(key));
     if (index < n)
@@ -131,17 +130,23 @@ Object *objects_get(Objects *objects, const Record *record, bool kernel) {
     return object;
 }
 
-static FunctionId objects_name_offset(Objects *objects, FunctionKind kind, const Object *object,
-                                      uint64_t offset) {
-    return namer_add_offset(objects->namer, kind, object->binary, &object->build_id, offset);
+static FunctionId objects_name_found(Objects *objects, FunctionKind kind, const Object *object,
+                                     FoundFunction found) {
+    if (*found.name)
+        return namer_add_function(objects->namer, kind, object->binary, found.name);
+    return namer_add_offset(objects->namer, kind, object->binary, &object->build_id, found.start);
 }
 
 static FunctionId objects_name_binary(Objects *objects, const Object *object, uint64_t offset) {
     const Symbol *recorded = symbol_table_find(object->recorded, offset, 0);
+    SoughtBinary sought = {&object->build_id, object->path, object->recorded};
+    FoundFunction best = {recorded ? recorded->start : offset, recorded ? recorded->name : ""};
+    FoundFunction found;
 
-    if (recorded && *recorded->name)
-        return namer_add_function(objects->namer, FUNCTION_USER, object->binary, recorded->name);
-    return objects_name_offset(objects, FUNCTION_USER, object, recorded ? recorded->start : offset);
+    if (!*best.name && symbol_search_binary(objects->namer->search, &sought, offset, &found) &&
+        (*found.name || !recorded))
+        best = found;
+    return objects_name_found(objects, FUNCTION_USER, object, best);
 }
 
 /* Symbols that depend on the time are looked up for every frame, so this must be quick. */
@@ -197,6 +202,11 @@ FunctionId objects_name_kernel(Objects *objects, const Span *span, uint64_t addr
     if (object->kind == OBJECT_KSYMBOL)
         return namer_add_function(objects->namer, FUNCTION_KERNEL, object->binary, object->path);
 
-    uint64_t offset = address - span->start + span->offset;
-    return objects_name_offset(objects, FUNCTION_KERNEL, object, offset);
+    FoundFunction best = {address - span->start + span->offset, ""}, found;
+    if (object->kind == OBJECT_KERNEL &&
+        symbol_search_kernel(objects->namer->search, &object->build_id,
+                             object->path + strlen(KERNEL_PATH), best.start, &found) &&
+        *found.name)
+        best = found;
+    return objects_name_found(objects, FUNCTION_KERNEL, object, best);
 }

@@ -8,6 +8,9 @@
 #include "common/perfdata/record.h"
 #include "common/perfdata/symbols.h"
 
+/* In the kernel's mapping, the name of a symbol follows. */
+#define KERNEL_PATH "[kernel.kallsyms]"
+
 typedef enum ObjectKind {
     OBJECT_BINARY,
     OBJECT_ANONYMOUS,

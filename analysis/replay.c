@@ -6,7 +6,7 @@
 #define CACHE_BITS 15
 
 /* A record's size is 16 bits. The sample's own address may come on top of its chain. */
-#define DEPTH_MAX (UINT16_MAX / sizeof(uint64_t) + 2)
+#define DEPTH_MAX (UINT16_MAX / sizeof(uint64_t) + 1)
 
 typedef struct CachedFrame {
     uint64_t address;
@@ -68,7 +68,7 @@ static void replay_map(Replay *replay, const Record *record) {
     /* A place in the kernel counts from the symbol whose address the record has as its offset. Old
      * files start the mapping at 0. */
     if (((Object *)span.object)->kind == OBJECT_KERNEL)
-        span.offset = span.offset ? span.start - span.offset : 0;
+        span.offset = span.start - span.offset;
     space_map(kernel ? &replay->kernel : &tasks_get(&replay->tasks, record->pid)->space, span,
               &replay->versions);
 }

@@ -7,7 +7,7 @@
 
 typedef struct Replay Replay;
 
-/* Leaf first, and never empty. There is room for one more function after the last. */
+/* Leaf first, and never empty. */
 typedef struct Stack {
     FunctionId *functions;
     size_t depth;

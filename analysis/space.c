@@ -84,3 +84,9 @@ const Span *space_find(const Space *space, uint64_t address) {
     size_t i = space_search(space, address);
     return i < space->n_spans && space->spans[i].start <= address ? &space->spans[i] : NULL;
 }
+
+bool space_overlaps(const Space *space, uint64_t start, uint64_t end) {
+    size_t i = space ? space_search(space, start) : 0;
+
+    return space && i < space->n_spans && space->spans[i].start < end;
+}

@@ -15,6 +15,9 @@ static const Command commands[] = {
     {INSPECTOR_COMMAND, inspector_main, NULL},
     {"topdown", command_topdown, "Show where the pipeline's slots go, live or recorded"},
     {"host", command_host, "Show topology, CPU ids, PMUs and how topdown works here"},
+    {"report", command_report, "Show where the time went"},
+    {"diff", command_diff, "Show what changed between two recordings"},
+    {"export", command_export, "Make a flame graph, or convert for other tools"},
     {0},
 };
 

@@ -219,6 +219,14 @@ int symbol_index_add(SymbolIndex *index, const Note *note) {
     return 0;
 }
 
+void symbol_index_add_notes(SymbolIndex *index, const Buffer *notes) {
+    Note note;
+
+    for (size_t offset = 0; note_next(notes, &offset, &note) > 0;)
+        if (note.type == NOTE_SYMBOLS)
+            symbol_index_add(index, &note);
+}
+
 void symbol_index_put(SymbolIndex *index, Buffer *notes) {
     for (const SymbolTable *table = NULL; (table = symbol_index_next(index, table));)
         symbol_table_put(notes, table);

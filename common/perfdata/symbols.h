@@ -51,6 +51,9 @@ DEFINE_CLEANUP(SymbolIndex *, symbol_index_free)
 
 /* -EBADMSG for a damaged note, which adds nothing. */
 int symbol_index_add(SymbolIndex *index, const Note *note);
+
+/* Adds every NOTE_SYMBOLS among the notes. A damaged one costs only its own names. */
+void symbol_index_add_notes(SymbolIndex *index, const Buffer *notes);
 void symbol_index_put(SymbolIndex *index, Buffer *notes);
 
 /* Tables and symbols stay valid until the next symbol_index_add(). NULL if there is none. */

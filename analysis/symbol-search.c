@@ -1,0 +1,230 @@
+#include "analysis/symbol-search.h"
+
+#include <stdio.h>
+
+#include "analysis/build-finder.h"
+#include "analysis/interner.h"
+#include "analysis/space.h"
+#include "common/alloc.h"
+#include "common/elf/elf-functions.h"
+#include "common/io.h"
+#include "common/number.h"
+
+/* Each search is a pass over the symbols. After this many it pays to look them all up at once. */
+#define SEARCHES_BEFORE_INDEX 64
+
+/* What is known of one build. */
+typedef struct Build {
+    ElfFunctions files;
+    SymbolTable layout; /* the program's segments */
+    unsigned n_searches;
+
+    Space *functions;     /* by address; each span's object is its name */
+    uint64_t text, stext; /* of a kernel */
+} Build;
+
+struct SymbolSearch {
+    BuildFinder *finder;
+    bool (*is_running)(const BuildId *kernel);
+    Interner ids, names;
+    Build **builds; /* by id */
+};
+
+SymbolSearch *symbol_search_new(char *const *folders, bool (*is_running)(const BuildId *kernel)) {
+    SymbolSearch *search = NEW(SymbolSearch, 1);
+
+    search->finder = build_finder_new(folders);
+    search->is_running = is_running;
+    return search;
+}
+
+void symbol_search_free(SymbolSearch *search) {
+    if (!search)
+        return;
+
+    for (size_t i = 0; i < search->ids.count; i++) {
+        Build *build = search->builds[i];
+
+        elf_end(build->files.elf);
+        elf_end(build->files.debug);
+        elf_functions_done(&build->files);
+        symbol_table_done(&build->layout);
+        space_unref(build->functions);
+        free(build);
+    }
+    free(search->builds);
+    interner_done(&search->ids);
+    interner_done(&search->names);
+    build_finder_free(search->finder);
+    free(search);
+}
+
+static Build *search_get_build(SymbolSearch *search, const BuildId *id, bool *ret_new) {
+    size_t n = search->ids.count;
+    uint32_t index = interner_add(&search->ids, id, sizeof(*id));
+
+    *ret_new = index == n;
+    if (*ret_new)
+        *ARRAY_APPEND(search->builds, n) = NEW(Build, 1);
+    return search->builds[index];
+}
+
+static void build_add(Build *build, Interner *names, uint64_t start, uint64_t end,
+                      const char *name) {
+    /* That is how our own export spells a function without a name. */
+    const char *kept =
+        interner_get(names, interner_add_text(names, strstr(name, "+0x") ? "" : name));
+    uint32_t versions = 0;
+
+    space_map(&build->functions, (Span){start, end, .object = (char *)kept}, &versions);
+}
+
+static bool build_find(const Build *build, uint64_t address, uint64_t offset, FoundFunction *ret) {
+    const Span *span = space_find(build->functions, address);
+
+    if (span)
+        *ret = (FoundFunction){offset - (address - span->start + span->offset), span->object};
+    return span;
+}
+
+static void build_search(Build *build, Interner *names, ElfFunction *wanted, size_t n) {
+    _cleanup_(buffer_done) Buffer name = {0};
+
+    elf_functions_find(&build->files, wanted, n);
+    for (size_t i = 0; i < n; i++) {
+        name.size = 0;
+        elf_function_put_name(&wanted[i], &name);
+        build_add(build, names, wanted[i].start, wanted[i].start + wanted[i].size,
+                  (char *)name.data);
+    }
+}
+
+static int compare_addresses(const void *a, const void *b) {
+    return CMP(((const ElfFunction *)a)->address, ((const ElfFunction *)b)->address);
+}
+
+static void build_index(Build *build, Interner *names) {
+    Elf *elf = build->files.debug ?: build->files.elf;
+    _cleanup_free_ ElfFunction *wanted = NULL;
+    GElf_Shdr header;
+    GElf_Sym symbol;
+    size_t n = 0;
+
+    Elf_Data *table = elf_getdata(elf_file_section_of_type(elf, SHT_SYMTAB, &header)
+                                      ?: elf_file_section_of_type(elf, SHT_DYNSYM, &header),
+                                  NULL);
+    for (int i = 0; gelf_getsym(table, i, &symbol); i++)
+        if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_size > 0)
+            ARRAY_APPEND(wanted, n)->address = symbol.st_value;
+    if (n == 0)
+        return;
+
+    qsort(wanted, n, sizeof(*wanted), compare_addresses);
+    build_search(build, names, wanted, n);
+}
+
+static bool same_segments(const SymbolTable *a, const SymbolTable *b) {
+    return a->n_segments == b->n_segments &&
+           memcmp(a->segments, b->segments, a->n_segments * sizeof(Segment)) == 0;
+}
+
+/* What turns offsets into addresses, or NULL if the files at hand cannot be trusted with that. */
+static const SymbolTable *build_layout(const Build *build, const SymbolTable *recorded) {
+    if (!build->files.elf && !build->files.debug)
+        return NULL;
+    if (!recorded || recorded->n_segments == 0)
+        return &build->layout;
+
+    /* Some linkers give every program the same id. */
+    return !build->files.elf || same_segments(recorded, &build->layout) ? recorded : NULL;
+}
+
+bool symbol_search_binary(SymbolSearch *search, const SoughtBinary *binary, uint64_t offset,
+                          FoundFunction *ret) {
+    bool is_new;
+
+    if (!search || binary->build_id->size == 0)
+        return false;
+
+    Build *build = search_get_build(search, binary->build_id, &is_new);
+    if (is_new) {
+        BuildFiles found =
+            build_finder_find(search->finder, binary->build_id, binary->path, !binary->recorded);
+
+        build->files = (ElfFunctions){.elf = found.program, .debug = found.debug};
+        if (found.program)
+            elf_file_describe(found.program, &build->layout);
+    }
+
+    const SymbolTable *layout = build_layout(build, binary->recorded);
+    const Segment *segment =
+        layout ? segments_find(layout->segments, layout->n_segments, offset) : NULL;
+    if (!segment)
+        return false;
+
+    uint64_t address = offset - segment->offset + segment->address;
+    if (build_find(build, address, offset, ret))
+        return true;
+    if (++build->n_searches == SEARCHES_BEFORE_INDEX)
+        build_index(build, &search->names);
+    build_search(build, &search->names, &(ElfFunction){.address = address}, 1);
+    return build_find(build, address, offset, ret);
+}
+
+/* Lines are "ADDRESS TYPE NAME", in order; a module's have "\t[MODULE]" after that. A function
+ * lasts until the next symbol, and of several names for it perf prefers a global one. */
+static void build_read_kallsyms(Build *build, Interner *names, FILE *file) {
+    _cleanup_free_ char *line = NULL, *name = NULL;
+    uint64_t start = 0, address;
+    bool global = false;
+    size_t capacity = 0;
+
+    while (getline(&line, &capacity, file) > 0) {
+        char *rest = line;
+        const char *digits = strsep(&rest, " "), *type = strsep(&rest, " ");
+
+        if (!rest || strchr(rest, '\t') || number_parse_u64(digits, 16, &address) < 0)
+            continue;
+        rest[strcspn(rest, "\n")] = '\0';
+        if (streq(rest, "_text"))
+            build->text = address;
+        if (streq(rest, "_stext"))
+            build->stext = address;
+        if (address == start && name && global && *type != 'T')
+            continue;
+
+        if (name)
+            build_add(build, names, start, address, name);
+        free(TAKE_VALUE(
+            name, *type && strchr("tTwW", *type) && !streq(rest, "_etext") ? xstrdup(rest) : NULL));
+        start = address;
+        global = *type == 'T';
+    }
+}
+
+bool symbol_search_kernel(SymbolSearch *search, const BuildId *build_id, const char *anchor,
+                          uint64_t offset, FoundFunction *ret) {
+    bool is_new;
+
+    if (!search || build_id->size == 0)
+        return false;
+
+    Build *build = search_get_build(search, build_id, &is_new);
+    if (is_new) {
+        _cleanup_free_ char *cached = build_finder_find_kallsyms(search->finder, build_id);
+        const char *paths[] = {search->is_running(build_id) ? "/proc/kallsyms" : NULL, cached};
+
+        /* Without privileges, every address in /proc/kallsyms is 0. */
+        for (size_t i = 0; i < ELEMENTSOF(paths) && !build->functions; i++) {
+            _cleanup_(fclosep) FILE *file = paths[i] ? fopen(paths[i], "re") : NULL;
+
+            if (file)
+                build_read_kallsyms(build, &search->names, file);
+        }
+    }
+
+    uint64_t base = streq(anchor, "_text")    ? build->text
+                    : streq(anchor, "_stext") ? build->stext
+                                              : 0;
+    return base && build_find(build, base + offset, offset, ret);
+}

@@ -1,0 +1,30 @@
+#pragma once
+
+/* Names that a recording lacks, from files that have the same build id. */
+
+#include "common/perfdata/symbols.h"
+
+typedef struct SymbolSearch SymbolSearch;
+
+typedef struct SoughtBinary {
+    const BuildId *build_id;
+    const char *path;            /* on the recorded host, or NULL */
+    const SymbolTable *recorded; /* or NULL */
+} SoughtBinary;
+
+typedef struct FoundFunction {
+    uint64_t start;   /* counted as the question was */
+    const char *name; /* "" if only the extent is known; lasts as long as the search */
+} FoundFunction;
+
+/* `is_running` says whether a kernel is the one of this machine's /proc/kallsyms. */
+SymbolSearch *symbol_search_new(char *const *folders, bool (*is_running)(const BuildId *kernel));
+void symbol_search_free(SymbolSearch *search);
+
+/* These find nothing if `search` is NULL. */
+bool symbol_search_binary(SymbolSearch *search, const SoughtBinary *binary, uint64_t offset,
+                          FoundFunction *ret);
+
+/* `offset` counts from the symbol `anchor`, since the kernel moves at each boot. */
+bool symbol_search_kernel(SymbolSearch *search, const BuildId *build_id, const char *anchor,
+                          uint64_t offset, FoundFunction *ret);
