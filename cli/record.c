@@ -190,14 +190,14 @@ static int record_watch_signals(RecordRun *run) {
     return r;
 }
 
-static int record_watch_time(RecordRun *run) {
+static int record_watch_time(RecordRun *run, Error *error) {
     uint64_t usec = run->started / NSEC_PER_USEC;
 
     int r = sd_event_add_time(run->loop, NULL, CLOCK_MONOTONIC,
                               usec + run->duration / NSEC_PER_USEC, 1, on_deadline, run);
     if (r >= 0 && isatty(STDERR_FILENO))
         r = sd_event_add_time(run->loop, NULL, CLOCK_MONOTONIC, usec, 1, on_progress, run);
-    return r;
+    return r < 0 ? error_set(error, r, "cannot set a timer: %m") : 0;
 }
 
 static int record_start(RecordRun *run, Error *error) {
@@ -220,15 +220,14 @@ static int record_start(RecordRun *run, Error *error) {
         return r;
     run->started = clock_now();
 
+    r = run->command ? workload_release(&run->workload, error) : record_watch_time(run, error);
+    if (r < 0)
+        return r;
+
     recording_status(run->recording, &status);
     STRV_FOREACH(line, status.fallbacks)
         log_info("%s", *line);
-
-    if (run->command)
-        return workload_release(&run->workload, error);
-
-    r = record_watch_time(run);
-    return r < 0 ? error_set(error, r, "cannot set a timer: %m") : 0;
+    return 0;
 }
 
 static int record_finish(RecordRun *run, Error *error) {

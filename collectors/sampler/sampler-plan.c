@@ -150,6 +150,9 @@ static void plan_set_fields(SamplerPlan *plan, const Sampling *sampling,
     if (sampling->stacks == STACKS_AUTO)
         plan->copies_stacks = unwinder_prepare_attr(attr);
 
+    /* Newer kernels refuse an ordinary user a chain that might have kernel frames. */
+    attr->exclude_callchain_kernel = attr->exclude_kernel;
+
     /* x86 PMUs ignore this flag and arm64's refuse it: there the recorder drops idle samples. */
     attr->exclude_idle = attr_is_clock(attr);
 }

@@ -35,7 +35,7 @@ struct Tap {
     TapConfig config;
     struct perf_event_attr *attrs;
     int cgroup_fd;
-    bool enabled;
+    bool enabled, missed_thread;
     uint64_t n_dropped;
     U64Map cpus;    /* number → TapCpu */
     U64Map indexes; /* the kernel's id → 1 + index of the event; unused for a single event */
@@ -195,6 +195,7 @@ static int tap_add_cpu(Tap *tap, int number, Error *error) {
         int r = tap_cpu_open_events(cpu, target->n_tids > 0 ? target->tids[i] : -1, error);
 
         /* The thread has exited, or the CPU has gone, since it was listed. */
+        tap->missed_thread |= r == -ESRCH;
         if (r == -ESRCH || (r == -ENODEV && tap->enabled))
             continue;
         if (r < 0)
@@ -270,7 +271,7 @@ int tap_open(Merge *merge, const TapConfig *config, const CpuSet *online, Tap **
     }
     if (r < 0)
         return r;
-    if (r == 0 && config->target.n_tids > 0)
+    if (r == 0 && tap->missed_thread)
         return error_set(error, -ESRCH, "process %d has exited; choose one that runs",
                          config->target.tids[0]);
     if (r == 0)

@@ -173,8 +173,12 @@ static void output_put_notes(Recording *recording, uint64_t time, bool last) {
         topdown_meter_put_reading(recording->topdown, time, last, notes);
 
     Tap *list[RECORDING_TAPS_MAX];
-    for (size_t i = recording_list_taps(recording, list); i-- > 0;)
+    for (size_t i = recording_list_taps(recording, list); i-- > 0;) {
+        if (last)
+            tap_settle(list[i]);
         tap_take_totals(list[i], &taps);
+    }
+    total[COUNTER_DROPPED] += taps.dropped;
     total[COUNTER_RING_BYTES] += taps.ring_bytes;
     total[COUNTER_SHED_STACKS] += taps.shed_stacks;
     total[COUNTER_CPU_NS] += gain_since(&output->cpu_time, recorder_cpu_time(recording->recorder));

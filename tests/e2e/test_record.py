@@ -85,7 +85,7 @@ def test_kernel_and_callers_are_named(path):
     tacho("record", "--stacks", "frame-pointers", "-o", path, "--", LEFT, "shares", "120", "flood",
           "20000")
     stacks = run("perf", "script", "-F", "ip,sym", "-i", path).stdout
-    assert re.search(r" burn_half\n +\w+ act\n +\w+ main\n", stacks)
+    assert re.search(r" burn_half\s+\w+ act\s+\w+ main\n", stacks)
     assert re.search(r"ffff\w+ \w*sys_munmap\n", stacks)
 
 
