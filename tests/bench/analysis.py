@@ -17,8 +17,8 @@ def best(*command: object) -> Finished:
 def reading(folder: Path, quick: bool) -> None:
     path = fresh(folder) / "large.perf.data"
     with host():
-        timed(TACHO, "record", "-e", "cpu-clock", "--stacks", "frame-pointers", "-F", FREQUENCY, "-d",
-              SAMPLES / FREQUENCY / len(os.sched_getaffinity(0)), "-o", path)
+        timed(TACHO, "record", "-e", "cpu-clock", "--stacks", "frame-pointers", "-F", FREQUENCY,
+              "-d", SAMPLES / FREQUENCY / len(os.sched_getaffinity(0)), "-o", path)
     work = f"{round(tacho_json('info', path)['samples'], -3):,} samples"
 
     ours = best(TACHO, "report", path)

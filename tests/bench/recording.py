@@ -76,8 +76,8 @@ def roll_perf(perf: str, folder: Path, windows: int) -> Rolling:
 
 def rolling(folder: Path, quick: bool) -> None:
     windows = 1 if quick else 3
-    for name, crowd, churn in ("crowded", CROWD, False), ("quiet", 0, False), ("churn", CROWD, True):
-        with host(crowd, churn):
+    for name, crowd, target in ("crowded", CROWD, 0.1), ("quiet", 0, 0.5), ("churn", CROWD, 0.5):
+        with host(crowd, churn=name == "churn"):
             ours = roll_tacho(folder, windows)
             peers = {peer: roll_perf(perf, folder, windows) for peer, perf in PERFS.items()}
 
@@ -85,7 +85,7 @@ def rolling(folder: Path, quick: bool) -> None:
             return {peer: getattr(result, field) for peer, result in peers.items()}
 
         work = f"Rolling at 99 Hz, {name}"
-        table.compare(f"{work}: CPU", "ms/s", ours.cpu, of("cpu"), 0.1 if name == "crowded" else 0.5)
+        table.compare(f"{work}: CPU", "ms/s", ours.cpu, of("cpu"), target)
         if name == "crowded":
             table.compare(f"{work}: a window", "kB", ours.size, of("size"), 1 / 50)
             table.compare(f"{work}: memory", "MB", ours.memory, of("memory"), 1 / 2)
@@ -107,7 +107,8 @@ def latency(folder: Path, quick: bool) -> None:
                 capture = beyond(TACHO, "capture", "--socket", service.socket, *FRAME_POINTERS,
                                  "-d", "1s", "-o", path)
             record = beyond(TACHO, "record", *FRAME_POINTERS, "-d", "1s", "-o", path)
-            peers = {peer: beyond(perf, "record", "-a", "-g", "-F", 997, *TUNED, "-o", path, "sleep", 1)
+            peers = {peer: beyond(perf, "record", "-a", "-g", "-F", 997, *TUNED, "-o", path,
+                                  "sleep", 1)
                      for peer, perf in PERFS.items()}
         table.compare(f"`capture` beyond its 1 s, {name}", "ms", capture, peers, 1 / 10)
         table.compare(f"`record` beyond its 1 s, {name}", "ms", record, peers, 1 / 2)
@@ -132,7 +133,8 @@ def high_rate(folder: Path, quick: bool) -> None:
             cpu, after = cpu_seconds(service.pid) - cpu, service.recording()
 
     table.compare(f"{work}: CPU of `record`", "ms", ours.cpu_seconds, peers, 1)
-    table.compare(f"{work}: CPU a sample, rolling", "µs", cpu / (after["samples"] - before["samples"]),
+    table.compare(f"{work}: CPU a sample, rolling", "µs",
+                  cpu / (after["samples"] - before["samples"]),
                   {"bare loop": bare.cpu_seconds / int(bare.output)}, 2)
     lost = info["lost"] + after["lost"]
     table.row(f"{work}: samples lost", str(lost), target="0", met=lost == 0)

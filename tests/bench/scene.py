@@ -85,7 +85,8 @@ def host(crowd: int = 0, churn: bool = False,
         if churn:
             stack.enter_context(running(*CHURN))
         for i, cpu in enumerate(os.sched_getaffinity(0) if programs else []):
-            stack.enter_context(running("taskset", "-c", cpu, *PROGRAMS[programs[i % len(programs)]]))
+            program = PROGRAMS[programs[i % len(programs)]]
+            stack.enter_context(running("taskset", "-c", cpu, *program))
         time.sleep(1)
         yield
 

@@ -51,8 +51,8 @@ def unwinding(folder: Path, quick: bool) -> None:
     for unwinder in cpu:
         table.compare(f"Whole stacks, {unwinder}: CPU a stack", "µs", cpu[unwinder], perf_cpu, 0.1)
         table.compare(f"Whole stacks, {unwinder}: a sample", "B", size[unwinder], perf_size, 0.2)
-    table.compare("Whole stacks, bpf: ring bytes a sample", "B", ring["bpf"], {"copy": ring["copy"]},
-                  1 / 20)
+    table.compare("Whole stacks, bpf: ring bytes a sample", "B", ring["bpf"],
+                  {"copy": ring["copy"]}, 1 / 20)
 
 
 def perf_whole_share(perf: str, path: Path) -> float:
@@ -71,7 +71,8 @@ def whole(folder: Path, quick: bool) -> None:
             table.row(f"Stacks that are whole, {name}", "not installed")
             continue
 
-        command = ["sh", "-c", '"$@" >/dev/null; true', "sh", "timeout", 2 if quick else 5, *program]
+        command = ["sh", "-c", '"$@" >/dev/null; true', "sh", "timeout", 2 if quick else 5,
+                   *program]
         timed(TACHO, "record", "-e", "cpu-clock", "-o", path, "--", *command)
         quality = tacho_json("info", path)["quality"]
         share = quality["stacks_whole"] / quality["stacks"]
@@ -132,4 +133,5 @@ def off_cpu(folder: Path, quick: bool) -> None:
         return timed(BUILD / "tests/workloads/switches", 100000).seconds
 
     show_slow_down("Off-CPU at 100,000 switches a second: slow-down", slow_down(
-        switch, lambda: daemon(folder, settings("auto", 49) + "\nOffCPU=yes"), 3 if quick else 7), 0.02)
+        switch, lambda: daemon(folder, settings("auto", 49) + "\nOffCPU=yes"), 3 if quick else 7),
+        0.02)

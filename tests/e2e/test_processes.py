@@ -17,7 +17,7 @@ ACTS = {
     "exec-at-the-same-address": [LEFT, "burn", "30", "exec", RIGHT, "burn", "30"],
     "exec-from-a-thread": [LEFT, "thread", "burn", "30", "exec", RIGHT, "burn", "30"],
     "main-thread-leaves": [LEFT, "leave", "burn", "400", "library", LEFT_LIBRARY, "30"],
-    "renames": [LEFT, "thread", *"rename one burn 30 rename two burn 30 rename one burn 30".split()],
+    "renames": [LEFT, *"thread rename one burn 30 rename two burn 30 rename one burn 30".split()],
     "awkward-name": [LEFT, "rename", "a) b/c: é", "burn", "30"],
     "libraries-at-one-address": [LEFT, *["library", LEFT_LIBRARY, "30",
                                          "library", RIGHT_LIBRARY, "30"] * 2],

@@ -139,7 +139,7 @@ def test_fallback_from_cycles_is_in_the_file(path):
 
 def test_every_sample_is_stored_or_counted_as_lost(path):
     """The command stops the recorder until the rings have long been full."""
-    tacho("record", "-e", "page-faults", "-c", "1", "--stacks", "none", "-o", path, "--", "sh", "-c",
+    tacho("record", "-e", "page-faults", "-c", "1", "--stacks", "none", "-o", path, "sh", "-c",
           "kill -STOP $PPID; for i in 1 2 3 4; do perl -e '$x = 1 x 3e7'; done; kill -CONT $PPID")
     info = tacho_json("info", path)
     assert info["lost"] > 0
@@ -151,7 +151,7 @@ def test_every_sample_is_stored_or_counted_as_lost(path):
 @pytest.mark.skipif(PARANOID > 2, reason="this kernel lets no ordinary user sample")
 def test_ordinary_user(open_folder, spawn):
     program, workload, path = open_folder / "tacho", open_folder / LEFT.name, open_folder / "a.data"
-    result = run(*NOBODY, program, "record", "-o", path, "--", workload, "fork", "burn", "50", "end")
+    result = run(*NOBODY, program, "record", "-o", path, workload, "fork", "burn", "50", "end")
     os.chown(path, 0, 0)
     assert_named(perf_samples(path), parse_burns(result.stdout))
 
