@@ -1,6 +1,14 @@
+import os
 import subprocess
+from pathlib import Path
 
 import pytest
+from harness import run
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "perf.data"
 
 
 @pytest.fixture
@@ -16,3 +24,21 @@ def spawn():
     for process in started:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def cgroup():
+    """Makes cgroups below a slice of the test's own."""
+    root = Path(run("findmnt", "-nfo", "TARGET", "-t", "cgroup2").stdout.strip())
+    made = [root / f"test{os.getpid()}.slice"]
+    made[0].mkdir()
+
+    def make(name):
+        made.append(made[0] / name)
+        made[-1].mkdir()
+        return made[-1], f"/{made[-1].relative_to(root)}"
+
+    yield make
+    for folder in reversed(made):
+        if folder.exists():
+            folder.rmdir()

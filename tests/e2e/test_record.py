@@ -19,11 +19,6 @@ PARANOID = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
 
 
 @pytest.fixture
-def path(tmp_path):
-    return tmp_path / "perf.data"
-
-
-@pytest.fixture
 def open_folder():
     """Holds copies of the programs, where an ordinary user can run them and write."""
     with tempfile.TemporaryDirectory() as folder:
@@ -31,24 +26,6 @@ def open_folder():
         shutil.copy(TACHO, folder)
         shutil.copy(LEFT, folder)
         yield Path(folder)
-
-
-@pytest.fixture
-def cgroup():
-    """Makes cgroups below a slice of the test's own."""
-    root = Path(run("findmnt", "-nfo", "TARGET", "-t", "cgroup2").stdout.strip())
-    made = [root / f"test{os.getpid()}.slice"]
-    made[0].mkdir()
-
-    def make(name):
-        made.append(made[0] / name)
-        made[-1].mkdir()
-        return made[-1], f"/{made[-1].relative_to(root)}"
-
-    yield make
-    for folder in reversed(made):
-        if folder.exists():
-            folder.rmdir()
 
 
 @pytest.mark.parametrize("options", [[], ["-z"]], ids=str)
