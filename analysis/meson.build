@@ -10,6 +10,7 @@ sources += files(
   'key.c',
   'namer.c',
   'objects.c',
+  'overview.c',
   'replay.c',
   'report.c',
   'sample.c',

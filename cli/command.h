@@ -11,6 +11,8 @@ int command_host(int argc, char **argv);
 int command_diff(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_report(int argc, char **argv);
+int command_info(int argc, char **argv);
+int command_verify(int argc, char **argv);
 
 /* These log one line and return the exit status that goes with it. */
 int command_fail(const Error *error);

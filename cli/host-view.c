@@ -1,39 +1,14 @@
 #include "cli/host-view.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
+#include "cli/view.h"
 #include "common/alloc.h"
 #include "common/buffer.h"
 #include "common/size.h"
 #include "common/text.h"
 
-static const char *text_of(const json_t *object, const char *key) {
-    return json_string_value(json_object_get(object, key)) ?: "unknown";
-}
-
-static long long number_of(const json_t *object, const char *key) {
-    return json_integer_value(json_object_get(object, key));
-}
-
-/* A captured tree may hold any bytes. */
-static _printf_(2, 3) void print_row(const char *label, const char *format, ...) {
-    char text[4096];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
-
-    _cleanup_free_ char *escaped = text_escape(text);
-    printf("%-14s%s\n", label, escaped);
-}
-
-static const char *plural(long long n) {
-    return n == 1 ? "" : "s";
-}
-
-static void print_topology(const json_t *host) {
+void host_view_topology(const json_t *host) {
     long long packages = number_of(host, "packages"), dies = number_of(host, "dies"),
               cores = number_of(host, "cores"), cpus = number_of(host, "cpus_online");
     const json_t *nodes = json_object_get(json_object_get(host, "topology"), "nodes"), *node;
@@ -97,21 +72,25 @@ static void print_pmus(const json_t *host) {
         print_row("Other PMUs", "%s", (char *)others.data);
 }
 
-void host_view(const json_t *host) {
-    const json_t *kind;
-    size_t i;
-
+void host_view_identity(const json_t *host) {
     print_row("Host", "%s", text_of(host, "hostname"));
     print_row("Kernel", "%s", text_of(host, "release"));
     print_row("Architecture", "%s (e_machine %lld)", text_of(host, "arch"),
               number_of(host, "e_machine"));
     if (json_is_string(json_object_get(host, "cpu_description")))
         print_row("CPU", "%s", text_of(host, "cpu_description"));
+}
+
+void host_view(const json_t *host) {
+    const json_t *kind;
+    size_t i;
+
+    host_view_identity(host);
     json_array_foreach(json_object_get(host, "cpu_kinds"), i, kind)
         print_row(i == 0 ? "CPU id" : "", "%s, on CPUs %s", text_of(kind, "cpuid"),
                   text_of(kind, "cpus"));
 
-    print_topology(host);
+    host_view_topology(host);
     print_caches(json_object_get(host, "caches"));
     print_pmus(host);
 }

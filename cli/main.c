@@ -18,6 +18,8 @@ static const Command commands[] = {
     {"report", command_report, "Show where the time went"},
     {"diff", command_diff, "Show what changed between two recordings"},
     {"export", command_export, "Make a flame graph, or convert for other tools"},
+    {"info", command_info, "Show what a recording holds and how far to trust it"},
+    {"verify", command_verify, "Check that recordings are whole"},
     {0},
 };
 

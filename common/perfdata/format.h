@@ -18,6 +18,9 @@
 #define STORED_ATTR_SIZE PERF_ATTR_SIZE_VER7
 #define STORED_TYPE_MAX PERF_RECORD_AUX_OUTPUT_HW_ID
 
+/* perf gives its off-CPU samples times from here on. */
+#define PERF_TIME_MADE_UP UINT64_C(0xffffffff00000000)
+
 /* Records that tools make, not the kernel. They have no sample_id trailer. */
 enum {
     TOOL_RECORD_ATTR = 64,

@@ -231,11 +231,19 @@ static void reader_end(Reader *reader) {
         perf_file_damaged(file, to, "the checksum does not match what comes before it");
 }
 
+static void totals_add_sample(ReaderTotals *totals, uint64_t time) {
+    totals->n_samples++;
+    if (time > 0 && time < PERF_TIME_MADE_UP) {
+        totals->first_sample = MIN(totals->first_sample ?: time, time);
+        totals->last_sample = MAX(totals->last_sample, time);
+    }
+}
+
 static void reader_tally(Reader *reader, const Record *record) {
     HostInfo *host = &reader->file.header.host;
 
     if (record->type == PERF_RECORD_SAMPLE)
-        reader->totals.n_samples++;
+        totals_add_sample(&reader->totals, record->time);
     else if (record->type == PERF_RECORD_LOST)
         reader->lost_by_rings += record->lost;
     else if (record->type == PERF_RECORD_LOST_SAMPLES && !(record->misc & MISC_LOST_TO_FILTER))

@@ -39,6 +39,7 @@ int reader_next_stored(Reader *reader, Record *ret, size_t *ret_event,
 typedef struct ReaderTotals {
     uint64_t n_samples; /* records, whatever each has read */
     uint64_t n_lost;
+    uint64_t first_sample, last_sample;
     bool hardware_trace; /* was passed over */
 } ReaderTotals;
 
