@@ -20,7 +20,7 @@ void event_list_done(EventList *list) {
     *list = (EventList){0};
 }
 
-static Event *event_list_add_copy(EventList *list, const Event *event) {
+Event *event_list_add_copy(EventList *list, const Event *event) {
     Event *copy = ARRAY_APPEND(list->events, list->n_events);
 
     *copy = *event;

@@ -39,5 +39,6 @@ int event_names(const char *metric_tables, char ***ret, Error *error);
 /* The body of TRACING_DATA; nothing if the list has no tracepoint. */
 int event_list_tracing_data(const EventList *list, Buffer *into, Error *error);
 
+Event *event_list_add_copy(EventList *list, const Event *event);
 void event_done(Event *event);
 void event_list_done(EventList *list);

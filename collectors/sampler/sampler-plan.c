@@ -224,14 +224,11 @@ static void attr_scale(struct perf_event_attr *attr, double factor, uint64_t lim
 }
 
 void sampler_plan_scale(const SamplerPlan *plan, double factor, EventList *ret) {
-    size_t n = plan->events.n_events;
     uint64_t limit = frequency_max();
 
-    *ret = (EventList){.events = xmemdup(plan->events.events, n * sizeof(Event)), .n_events = n};
-    for (size_t i = 0; i < n; i++) {
-        ret->events[i].name = xstrdup(ret->events[i].name);
-        attr_scale(&ret->events[i].attr, factor, limit);
-    }
+    *ret = (EventList){0};
+    for (size_t i = 0; i < plan->events.n_events; i++)
+        attr_scale(&event_list_add_copy(ret, &plan->events.events[i])->attr, factor, limit);
 }
 
 static double attr_rate(const struct perf_event_attr *attr) {

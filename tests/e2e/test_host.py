@@ -218,3 +218,12 @@ def test_every_listed_event_parses(tmp_path):
     assert {"cpu-clock", "own"} < set(names)
     events = tacho_json("host", "--root", tmp_path, "-e", ",".join(names))
     assert [event["name"] for event in events] == names
+
+
+@needs_root
+def test_perf_prints_a_tracepoint_with_its_fields(tmp_path):
+    path = tmp_path / "exec.perf.data"
+    tacho("record", "-e", "sched:sched_process_ex*", "-o", path, "--", "sh", "-c", "/bin/true")
+    printed = run("perf", "script", "-i", path).stdout
+    assert "sched:sched_process_exec: filename=/bin/true" in printed
+    assert "sched:sched_process_exit: comm=true" in printed
