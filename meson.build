@@ -34,6 +34,7 @@ libraries = [
   dependency('zlib'),
   cc.find_library('iberty'),
   cc.find_library('m'),
+  cc.find_library('resolv'),
 ]
 
 # The layers, lowest first. Each adds to `sources` and includes only from those before it.

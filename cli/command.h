@@ -7,6 +7,14 @@
 /* Each takes its own name as argv[0], and returns the exit status. */
 int command_topdown(int argc, char **argv);
 int command_record(int argc, char **argv);
+int command_daemon(int argc, char **argv);
+int command_capture(int argc, char **argv);
+int command_dump(int argc, char **argv);
+int command_status(int argc, char **argv);
+int command_list(int argc, char **argv);
+int command_reload(int argc, char **argv);
+int command_pause(int argc, char **argv);
+int command_resume(int argc, char **argv);
 int command_host(int argc, char **argv);
 int command_diff(int argc, char **argv);
 int command_export(int argc, char **argv);

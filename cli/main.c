@@ -12,6 +12,14 @@ typedef struct Command {
 
 static const Command commands[] = {
     {"record", command_record, "Make one recording, with no daemon"},
+    {"daemon", command_daemon, "Run the service, in the foreground"},
+    {"capture", command_capture, "Have the daemon record now"},
+    {"dump", command_dump, "Write a span of the past as one file"},
+    {"status", command_status, "Show the daemon's health and its own cost"},
+    {"list", command_list, "List the stored windows"},
+    {"reload", command_reload, "Have the daemon read its settings again"},
+    {"pause", command_pause, "Stop rolling recordings for now"},
+    {"resume", command_resume, "Start them again"},
     {INSPECTOR_COMMAND, inspector_main, NULL},
     {"topdown", command_topdown, "Show where the pipeline's slots go, live or recorded"},
     {"host", command_host, "Show topology, CPU ids, PMUs and how topdown works here"},

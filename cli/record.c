@@ -1,42 +1,31 @@
-#include <fcntl.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 
 #include "cli/command.h"
+#include "cli/destination.h"
 #include "cli/sampling-options.h"
 #include "cli/terminal.h"
 #include "cli/workload.h"
-#include "common/alloc.h"
 #include "common/clock.h"
 #include "common/log.h"
-#include "common/output-file.h"
-#include "common/perfdata/finisher.h"
-#include "common/size.h"
 #include "common/strv.h"
-#include "common/text.h"
-#include "common/timespan.h"
 #include "daemon/recorder/recorder.h"
 
 #define PROGRESS_INTERVAL (250 * NSEC_PER_MSEC)
 
 typedef struct RecordRun {
     SamplingOptions options;
-    const char *path;
+    Destination destination;
     uint64_t duration;
     char **command, **command_line;
-    bool json;
 
     Workload workload;
-    OutputFile output;
-    char *journal_path; /* NULL if the journal has no name */
-    int journal_fd;
 
     sd_event *loop;
     Recorder *recorder;
     Recording *recording;
     uint64_t started;
-    FinishResult result;
     Error error; /* the first failure */
 } RecordRun;
 
@@ -63,7 +52,6 @@ static int record_parse(RecordRun *run, int argc, char **argv) {
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    Error error;
 
     strv_append(&run->command_line, "tacho");
     STRV_FOREACH(word, argv)
@@ -72,16 +60,14 @@ static int record_parse(RecordRun *run, int argc, char **argv) {
     for (int c; (c = sampling_getopt(&run->options, argc, argv, "+o:d:h", own)) >= 0;)
         switch (c) {
         case 'o':
-            run->path = optarg;
+            run->destination.path = optarg;
             break;
         case 'd':
-            if (timespan_parse(optarg, &run->duration, &error) < 0)
-                return command_misused(argv[0], "-d: %s", error.message);
-            if (run->duration == 0)
-                return command_misused(argv[0], "-d: the duration must be more than 0");
+            if (!duration_parse(argv[0], optarg, &run->duration))
+                return EXIT_USAGE;
             break;
         case 'j':
-            run->json = true;
+            run->destination.json = true;
             break;
         case 'h':
             print_help();
@@ -91,38 +77,13 @@ static int record_parse(RecordRun *run, int argc, char **argv) {
         }
 
     run->command = optind < argc ? argv + optind : NULL;
-    if (!run->path)
-        return command_misused(argv[0], "name the file to write with -o FILE");
     if (!run->command == !run->duration)
         return command_misused(argv[0], "give either -d TIME or a command to run");
-    if (streq(run->path, "-") && run->json)
-        return command_misused(argv[0], "-o - and --json both need standard output");
-    if (streq(run->path, "-") && isatty(STDOUT_FILENO))
-        return command_misused(argv[0], "-o - would write to the terminal; redirect it");
-    return -1;
-}
-
-/* Beside the output the journal has a name, so that even kill -9 leaves something to read. */
-static int record_open_journal(RecordRun *run, Error *error) {
-    const char *folder = getenv("TMPDIR") ?: "/var/tmp";
-
-    if (run->output.temporary) {
-        const char *name = basename(run->output.path);
-
-        folder = run->output.path;
-        run->journal_path =
-            xasprintf("%.*s%.200s.XXXXXX.journal", (int)(name - folder), folder, name);
-        run->journal_fd = mkostemps(run->journal_path, strlen(".journal"), O_CLOEXEC);
-    } else
-        run->journal_fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-
-    if (run->journal_fd < 0)
-        return error_set_errno(error, "cannot make a scratch file at '%s': %m", folder);
-    return 0;
+    return destination_check(&run->destination, argv[0]);
 }
 
 static int sink_open(void *userdata, uint64_t start_wall, Error *error) {
-    return ((const RecordRun *)userdata)->journal_fd;
+    return ((const RecordRun *)userdata)->destination.journal_fd;
 }
 
 /* The journal is finished once the recording has stopped, and only if all went well. */
@@ -230,23 +191,14 @@ static int record_start(RecordRun *run, Error *error) {
     return 0;
 }
 
-static int record_finish(RecordRun *run, Error *error) {
-    FinishOptions options = {.compress = run->options.sampling.compress};
-
-    int r = finish_journal(run->journal_fd, &options, run->output.fd, &run->result, error);
-    return r < 0 ? r : output_file_commit(&run->output, error);
-}
-
 static int record_run(RecordRun *run) {
     Error *error = &run->error;
 
-    int r = run->command
-                ? workload_prepare(&run->workload, run->command, streq(run->path, "-"), error)
-                : 0;
+    int r = run->command ? workload_prepare(&run->workload, run->command,
+                                            streq(run->destination.path, "-"), error)
+                         : 0;
     if (r >= 0)
-        r = output_file_open(&run->output, run->path, error);
-    if (r >= 0)
-        r = record_open_journal(run, error);
+        r = destination_open(&run->destination, error);
     if (r < 0)
         return r;
 
@@ -266,51 +218,25 @@ static int record_run(RecordRun *run) {
     if (started < 0)
         return started;
 
-    r = *error->message ? -EIO : record_finish(run, error);
-    if (r < 0 && run->journal_path) {
-        _cleanup_free_ char *kept = TAKE_PTR(run->journal_path);
-
-        error_format(error, 0, "%s; 'tacho export --format perf' reads what there is from '%s'",
-                     error->message, kept);
-    }
+    r = *error->message
+            ? -EIO
+            : destination_finish(&run->destination, run->options.sampling.compress, error);
+    if (r < 0)
+        destination_keep_journal(&run->destination, error);
     return r;
-}
-
-static void record_report(const RecordRun *run) {
-    const FinishResult *result = &run->result;
-    char size[SIZE_TEXT_MAX];
-
-    if (result->n_lost > 0)
-        log_warning("%" PRIu64 " samples were lost; lower -F, or use --stacks frame-pointers",
-                    result->n_lost);
-
-    if (run->json) {
-        _cleanup_json_ json_t *summary =
-            json_pack("{s:o, s:I, s:I, s:I}", "file", text_to_json(run->path), "samples",
-                      (json_int_t)result->n_samples, "lost", (json_int_t)result->n_lost, "size",
-                      (json_int_t)result->size);
-        print_json(summary);
-    } else
-        log_info("wrote %" PRIu64 " samples to %s (%s)", result->n_samples,
-                 streq(run->path, "-") ? "standard output" : run->path,
-                 size_format(result->size, size));
 }
 
 static void record_run_done(RecordRun *run) {
     recorder_free(run->recorder);
     sd_event_unref(run->loop);
-    if (run->journal_path && run->journal_fd >= 0)
-        unlink(run->journal_path);
-    free(run->journal_path);
-    closep(&run->journal_fd);
-    output_file_done(&run->output);
+    destination_done(&run->destination);
     workload_done(&run->workload);
     strv_free(run->command_line);
     sampling_options_done(&run->options);
 }
 
 int command_record(int argc, char **argv) {
-    _cleanup_(record_run_done) RecordRun run = {.output = OUTPUT_FILE_INIT, .journal_fd = -1};
+    _cleanup_(record_run_done) RecordRun run = {.destination = DESTINATION_INIT};
 
     int status = record_parse(&run, argc, argv);
     if (status >= 0)
@@ -318,6 +244,6 @@ int command_record(int argc, char **argv) {
     if (record_run(&run) < 0)
         return command_fail(&run.error);
 
-    record_report(&run);
+    destination_report(&run.destination);
     return EXIT_SUCCESS;
 }

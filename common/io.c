@@ -2,6 +2,9 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "common/alloc.h"
 
 int io_write_all(int fd, const void *data, size_t size) {
     for (const uint8_t *at = data; size > 0;) {
@@ -57,4 +60,16 @@ void io_raise_open_limit(void) {
 
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+int io_make_folder(const char *path, mode_t mode) {
+    _cleanup_free_ char *copy = xstrdup(path);
+
+    /* Whatever goes wrong above shows in the last step. */
+    for (char *slash = copy; *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(copy, 0755);
+        *slash = '/';
+    }
+    return mkdir(path, mode) < 0 && errno != EEXIST ? negative_errno() : 0;
 }

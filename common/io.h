@@ -19,3 +19,6 @@ int io_read_file(int dir_fd, const char *path, size_t limit, Buffer *into);
 
 /* Each event takes a descriptor for every CPU, which soon passes the usual soft limit. */
 void io_raise_open_limit(void);
+
+/* Like mkdir -p. The folders above it, if new, are open to all. */
+int io_make_folder(const char *path, mode_t mode);

@@ -255,3 +255,11 @@ const char *timestamp_format(uint64_t wall, char buffer[static TIME_TEXT_MAX]) {
     snprintf(buffer + n, TIME_TEXT_MAX - n, ".%03" PRIu64 "Z", wall % NSEC_PER_SEC / NSEC_PER_MSEC);
     return buffer;
 }
+
+const char *timestamp_format_local(uint64_t wall, char buffer[static TIME_TEXT_MAX]) {
+    time_t seconds = (time_t)(wall / NSEC_PER_SEC);
+    struct tm tm;
+
+    strftime(buffer, TIME_TEXT_MAX, "%Y-%m-%d %H:%M:%S", localtime_r(&seconds, &tm));
+    return buffer;
+}

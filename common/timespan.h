@@ -14,3 +14,6 @@ int timestamp_parse(const char *text, uint64_t now_wall, uint64_t *ret_wall, Err
 
 /* RFC 3339, in UTC, to the millisecond. */
 const char *timestamp_format(uint64_t wall, char buffer[static TIME_TEXT_MAX]);
+
+/* For people: local time, to the second. */
+const char *timestamp_format_local(uint64_t wall, char buffer[static TIME_TEXT_MAX]);

@@ -1,0 +1,310 @@
+#include "daemon/rolling.h"
+
+#include <utlist.h>
+
+#include "common/alloc.h"
+#include "common/log.h"
+#include "common/strv.h"
+#include "daemon/schedule.h"
+#include "daemon/store/excerpt.h"
+#include "daemon/timer.h"
+
+/* A recording that ran this long before it failed is retried as if it never had. */
+#define STABLE_AFTER NSEC_PER_MINUTE
+
+typedef struct Flush {
+    unsigned n_waiting;
+    void (*done)(void *userdata);
+    void *userdata;
+} Flush;
+
+static void rolling_update(Rolling *rolling);
+
+static void rolling_log(const Rolling *rolling, int level, const char *event, const char *message) {
+    _cleanup_free_ char *name_field = xasprintf("TACHO_RECORDING=%s", rolling->settings.name);
+    _cleanup_free_ char *event_field = xasprintf("TACHO_EVENT=%s", event);
+    const char *fields[] = {name_field, event_field, NULL};
+
+    log_full(level, fields, "%s: %s", rolling->settings.name, message);
+}
+
+/* The same trouble is logged once, however often it comes back without a recovery between. */
+static void rolling_complain(Rolling *rolling, const char *event, const char *message, bool anew) {
+    if (anew || !streq(message, rolling->last_error.message))
+        rolling_log(rolling, LOG_ERR, event, message);
+    error_format(&rolling->last_error, 0, "%s", message);
+    rolling->last_error_wall = clock_wall();
+}
+
+static void rolling_fail(Rolling *rolling, const char *message) {
+    uint64_t now = clock_now();
+
+    if (rolling->recording && now - rolling->started > STABLE_AFTER)
+        rolling->n_failures = 0;
+
+    rolling_complain(rolling, "failed", message, rolling->n_failures == 0);
+    rolling->retry_at = now + schedule_back_off(++rolling->n_failures);
+    rolling->start_reason = "the recording was restarted after a failure";
+}
+
+static int sink_open(void *userdata, uint64_t start_wall, Error *error) {
+    Rolling *rolling = userdata;
+
+    rolling->window_wall = start_wall;
+    return window_begin(store_root(rolling->context->store), rolling->settings.name,
+                        &rolling->window_wall, error);
+}
+
+static int sink_close(void *userdata, int journal_fd, Error *error) {
+    const Rolling *rolling = userdata;
+
+    int r =
+        window_finish(store_root(rolling->context->store), rolling->settings.name,
+                      rolling->window_wall, journal_fd, rolling->settings.sampling.compress, error);
+    close(journal_fd);
+    return r;
+}
+
+void rolling_status(const Rolling *rolling, RecordingStatus *ret) {
+    *ret = (RecordingStatus){0};
+    if (rolling->recording)
+        recording_status(rolling->recording, ret);
+
+    ret->samples += rolling->past.samples;
+    ret->lost += rolling->past.lost;
+    ret->throttled += rolling->past.throttled;
+    ret->stacks += rolling->past.stacks;
+    ret->whole_stacks += rolling->past.whole_stacks;
+}
+
+static void rolling_stopped(Rolling *rolling, const char *message) {
+    RecordingStatus totals;
+
+    rolling_status(rolling, &totals);
+    rolling->past = totals;
+
+    if (message) {
+        rolling_complain(rolling, "write-failed", message, !rolling->write_failing);
+        store_tidy(rolling->context->store);
+    } else if (rolling->retry_at == 0)
+        rolling->n_failures = 0;
+
+    rolling->write_failing = message;
+    rolling->recording = NULL;
+    rolling->stopping = false;
+}
+
+static void on_news(void *userdata, RecordingNews news, const char *message) {
+    Rolling *rolling = userdata;
+
+    switch (news) {
+    case RECORDING_WINDOW_CLOSED:
+        return;
+    case RECORDING_WRITE_FAILED:
+        rolling_complain(rolling, "write-failed", message, !rolling->write_failing);
+        rolling->write_failing = true;
+        store_tidy(rolling->context->store);
+        break;
+    case RECORDING_WRITE_RESUMED:
+        rolling_log(rolling, LOG_INFO, "write-resumed", "windows are being written again");
+        rolling->write_failing = false;
+        break;
+    case RECORDING_FAILED:
+        rolling_fail(rolling, message);
+        break;
+    case RECORDING_TARGET_GONE:
+        rolling_log(rolling, LOG_NOTICE, "ended", "its processes have exited");
+        rolling->ended = true;
+        break;
+    case RECORDING_STOPPED:
+        rolling_stopped(rolling, message);
+        break;
+    }
+    rolling_update(rolling);
+}
+
+static void rolling_announce(Rolling *rolling) {
+    RecordingStatus status;
+
+    recording_status(rolling->recording, &status);
+    _cleanup_free_ char *line = xasprintf("recording %s (%s)", status.event, rolling->start_reason);
+    rolling_log(rolling, LOG_INFO, "started", line);
+    STRV_FOREACH(fallback, status.fallbacks)
+        rolling_log(rolling, LOG_NOTICE, "fallback", *fallback);
+
+    recording_remark(rolling->recording, REMARK_STARTED, TAKE_PTR(rolling->start_reason), NULL);
+}
+
+static void rolling_start(Rolling *rolling) {
+    RecordingRequest request = {
+        .name = rolling->settings.name,
+        .sampling = &rolling->settings.sampling,
+        .command_line = rolling->context->command_line,
+        .window_time = rolling->settings.window_time,
+        .window_size = rolling->settings.window_size,
+        .durable = true,
+        .sink = {sink_open, sink_close},
+        .notify = on_news,
+        .userdata = rolling,
+    };
+    Error error;
+
+    if (recording_start(rolling->context->recorder, &request, &rolling->recording, &error) < 0) {
+        rolling_fail(rolling, error.message);
+        return;
+    }
+
+    rolling->started = clock_now();
+    rolling->retry_at = 0;
+    rolling->write_failing = false;
+    if (rolling->start_reason)
+        rolling_announce(rolling);
+    rolling_apply_rate(rolling);
+}
+
+static void rolling_free(Rolling *rolling) {
+    LL_DELETE(rolling->context->rollings, rolling);
+    sd_event_source_disable_unref(rolling->timer);
+    recording_settings_done(&rolling->settings);
+    free(rolling);
+}
+
+bool rolling_is_enabled(const Rolling *rolling) {
+    return rolling->settings.enabled && !rolling->paused && !rolling->retired && !rolling->ended;
+}
+
+/* Every change of circumstances ends here, which makes the recording follow. */
+static void rolling_update(Rolling *rolling) {
+    RollingContext *context = rolling->context;
+    ScheduleSlot slot = schedule_at(&rolling->settings, context->host, clock_wall());
+    uint64_t now = clock_now();
+    bool wanted = rolling_is_enabled(rolling) && slot.active && now >= rolling->retry_at;
+
+    if (wanted && !rolling->recording)
+        rolling_start(rolling);
+    else if (!wanted && rolling_is_sampling(rolling)) {
+        rolling->stopping = true;
+        recording_stop(rolling->recording);
+    }
+
+    uint64_t change = slot.changes_in == UINT64_MAX ? UINT64_MAX : now + slot.changes_in;
+    if (rolling->retry_at > now)
+        change = MIN(change, rolling->retry_at);
+
+    if (change == UINT64_MAX || !rolling_is_enabled(rolling))
+        timer_stop(rolling->timer);
+    else
+        timer_set_at(rolling->timer, change);
+
+    if (rolling->retired && !rolling->recording)
+        rolling_free(rolling);
+    context->changed(context->userdata);
+}
+
+static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
+    rolling_update(userdata);
+    return 0;
+}
+
+Rolling *rolling_new(RollingContext *context, const RecordingSettings *settings, bool paused,
+                     const char *reason) {
+    Rolling *rolling = NEW(Rolling, 1);
+
+    *rolling = (Rolling){
+        .context = context,
+        .timer = timer_new(context->loop, NSEC_PER_MSEC, on_timer, rolling),
+        .paused = paused,
+        .start_reason = reason,
+    };
+    recording_settings_copy(&rolling->settings, settings);
+    LL_APPEND(context->rollings, rolling);
+    rolling_update(rolling);
+    return rolling;
+}
+
+void rolling_retire(Rolling *rolling) {
+    rolling->retired = true;
+    rolling_update(rolling);
+}
+
+Rolling *rolling_find(const RollingContext *context, const char *name) {
+    ROLLING_FOREACH(rolling, context)
+        if (strcasecmp(rolling->settings.name, name) == 0)
+            return rolling;
+    return NULL;
+}
+
+void rolling_set_paused(Rolling *rolling, bool paused) {
+    if (paused && !rolling->paused) {
+        rolling_log(rolling, LOG_INFO, "paused", "paused");
+        rolling->start_reason = "the recording was resumed after a pause";
+    }
+
+    /* Whoever resumes a recording that has failed wants it tried now. */
+    if (!paused)
+        rolling->retry_at = 0;
+    rolling->paused = paused;
+    rolling_update(rolling);
+}
+
+/* A file has one reference between the two clocks, so what follows needs a file of its own. */
+void rolling_clock_changed(Rolling *rolling) {
+    if (rolling_is_sampling(rolling)) {
+        recording_cut(rolling->recording);
+        recording_remark(rolling->recording, REMARK_STARTED,
+                         "the clock was set, or the host woke from sleep", NULL);
+    }
+    rolling_update(rolling);
+}
+
+void rolling_apply_rate(Rolling *rolling) {
+    Error error;
+
+    if (rolling_is_sampling(rolling) &&
+        recording_scale_rate(rolling->recording, rolling->context->rate_factor, &error) < 0)
+        rolling_complain(rolling, "rate-failed", error.message, false);
+}
+
+bool rolling_is_sampling(const Rolling *rolling) {
+    return rolling->recording && !rolling->stopping;
+}
+
+bool rolling_is_failing(const Rolling *rolling) {
+    return rolling_is_enabled(rolling) && (rolling->retry_at > 0 || rolling->write_failing);
+}
+
+const char *rolling_state_name(const Rolling *rolling) {
+    if (!rolling->settings.enabled)
+        return "disabled";
+    if (rolling->paused)
+        return "paused";
+    if (rolling->ended)
+        return "ended";
+    if (rolling_is_failing(rolling))
+        return "failing";
+    return rolling_is_sampling(rolling) ? "recording" : "waiting";
+}
+
+static void flush_step(void *userdata) {
+    Flush *flush = userdata;
+
+    if (--flush->n_waiting > 0)
+        return;
+    flush->done(flush->userdata);
+    free(flush);
+}
+
+/* Just after a reload, the old recording of that name may still be writing too. */
+void rollings_flush(RollingContext *context, const char *name, void (*done)(void *userdata),
+                    void *userdata) {
+    Flush *flush = NEW(Flush, 1);
+    Rolling *rolling;
+
+    *flush = (Flush){1, done, userdata};
+    LL_FOREACH(context->rollings, rolling)
+        if (rolling->recording && strcasecmp(rolling->settings.name, name) == 0) {
+            flush->n_waiting++;
+            recording_flush(rolling->recording, flush_step, flush);
+        }
+    flush_step(flush);
+}
