@@ -1,8 +1,10 @@
+import contextlib
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
+from daemons import ALWAYS, Daemon
 from harness import run
 
 
@@ -42,3 +44,15 @@ def cgroup():
     for folder in reversed(made):
         if folder.exists():
             folder.rmdir()
+
+
+@pytest.fixture
+def daemons():
+    """Makes daemons, not yet started, that must stop cleanly when the test ends."""
+    with contextlib.ExitStack() as cleanups:
+        def make(settings=ALWAYS):
+            daemon = Daemon(settings)
+            cleanups.callback(daemon.remove)
+            return daemon
+
+        yield make
