@@ -1,4 +1,5 @@
 subdir('bench')
 subdir('fuzz')
+subdir('tools')
 subdir('unit')
 subdir('workloads')

@@ -1,0 +1,1 @@
+executable('compose', 'compose.c', dependencies: libtacho)
