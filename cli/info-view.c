@@ -156,6 +156,9 @@ static void print_quality(const json_t *overview) {
 
     print_row("Samples", "%lld", samples);
     print_row("  Lost", "%lld (%.1f%%)", lost, percent(lost, (double)samples + (double)lost));
+    if (number_of(quality, "dropped_by_kernel") > 0)
+        print_row("  Dropped", "%lld, by the kernel although there was room",
+                  number_of(quality, "dropped_by_kernel"));
     if (number_of(quality, "throttled") > 0)
         print_row("  Throttled", "%lld time%s, by the kernel", number_of(quality, "throttled"),
                   plural(number_of(quality, "throttled")));

@@ -63,7 +63,7 @@ int finish_journal(int journal_fd, const FinishOptions *options, int out_fd, Fin
         return error_set_errno(error, "cannot read the journal: %m");
     journal.size = st.st_size;
 
-    int r = journal.size > 0 ? journal_load(&journal, true) : -ENODATA;
+    int r = journal_load(&journal, true);
     if (r == -ENODATA)
         return error_set(error, r, "the journal ends before its header does");
     if (r == -EMEDIUMTYPE)
@@ -71,8 +71,8 @@ int finish_journal(int journal_fd, const FinishOptions *options, int out_fd, Fin
     if (r < 0)
         return error_set(error, r, "cannot read the journal: %m");
 
-    if (options->compress == journal.header.compressed && !options->pipe && !options->since_wall &&
-        !options->until_wall)
+    if (options->compress == journal.header.compressed && !journal.swap && !options->pipe &&
+        !options->since_wall && !options->until_wall)
         return finish_by_copying(&journal, options, out_fd, ret, error);
 
     _cleanup_(plan_done) Plan plan = {.options = options};

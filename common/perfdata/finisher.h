@@ -29,9 +29,9 @@ typedef struct FinishResult {
 } FinishResult;
 
 /* Sources come in any order, and are open only while their time is being written. Where two
- * recordings overlap, the later one's events get names of their own, so that no time counts twice.
- * `out_fd` need not be seekable. -ENODATA if no source covers any of the span; -EXDEV for different
- * hosts or boots. */
+ * recordings overlap, the shorter one's events get names of their own, so that no time counts
+ * twice. `out_fd` need not be seekable. -ENODATA if no source covers any of the span; -EXDEV for
+ * different hosts or boots. */
 int finish_files(char *const *paths, const FinishOptions *options, int out_fd, FinishResult *ret,
                  Error *error);
 

@@ -237,11 +237,11 @@ static void frame_count(PerfFile *file, const FrameHead *head, PerfSpan *span) {
 int journal_load(PerfFile *file, bool whole) {
     PerfHeader *header = &file->header;
     PerfSpan span = {0};
-    uint64_t magic;
+    uint64_t magic = JOURNAL_MAGIC; /* so that a torn one is still recognised */
 
-    int r = perf_file_read(file, 0, &magic, sizeof(magic));
+    int r = perf_file_read(file, 0, &magic, MIN(sizeof(magic), file->size));
     if (r < 0)
-        return r == -ENODATA ? -EMEDIUMTYPE : r;
+        return r;
     if (magic != JOURNAL_MAGIC && magic != bswap_64(JOURNAL_MAGIC))
         return -EMEDIUMTYPE;
 

@@ -16,7 +16,8 @@ typedef struct Source {
     uint64_t first_sample, last_sample;
 
     char *recording;
-    PerfEvent *events; /* without ids */
+    uint64_t recording_length; /* of all its sources together */
+    PerfEvent *events;         /* without ids */
     size_t n_events;
     size_t first_id; /* where its events are in the plan's `ids` */
 } Source;
@@ -49,6 +50,9 @@ int plan_add(Plan *plan, const char *path, Reader *reader, Error *error);
 
 /* Sorts the sources and joins their events. */
 int plan_complete(Plan *plan, Error *error);
+
+/* A step of the above. Each recording's sources must be together and in time order. */
+int plan_join_events(Plan *plan, Error *error);
 
 void plan_close(const Plan *plan, Source *source);
 void plan_done(Plan *plan);

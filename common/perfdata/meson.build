@@ -14,6 +14,7 @@ sources += files(
   'load-sections.c',
   'load.c',
   'machine.c',
+  'merge-events.c',
   'merge-plan.c',
   'merge.c',
   'note-merger.c',

@@ -13,8 +13,6 @@ int perf_summary_read(int fd, PerfSummary *ret) {
         return negative_errno();
     if (!S_ISREG(st.st_mode))
         return -EMEDIUMTYPE;
-    if (st.st_size == 0)
-        return -ENODATA;
 
     file.size = st.st_size;
     int r = footer_read(&file);

@@ -5,6 +5,8 @@ foreach name : [
   'cgroup-path',
   'binaries',
   'common',
+  'finisher',
+  'perfdata',
   'merge',
   'process-table',
   'event',
