@@ -34,38 +34,31 @@ static void pipe_update_event(PerfHeader *header, Cursor in) {
     }
 }
 
-static int pipe_add_tracing_data(PerfFile *file, Extent extent) {
-    _cleanup_(buffer_done) Buffer storage = {0};
-    Cursor in;
-
-    int r = perf_file_view(file, extent, &storage, &in);
-    if (r >= 0)
-        perf_file_add_feature(file, FEATURE_TRACING_DATA, in, extent.offset);
-    return r;
-}
-
-static int pipe_apply(const RecordStream *stream, const struct perf_event_header *record) {
+/* Notes where the features are. Those that refer to events may come before them. */
+static void pipe_apply(const RecordStream *stream, const struct perf_event_header *record,
+                       Extent features[static FEATURE_END]) {
     Cursor in = stream_body(stream, record);
-    PerfFile *file = stream->file;
+    uint64_t end = stream->offset + record->size;
 
     if (record->type == TOOL_RECORD_ATTR)
-        pipe_add_event(file, in, stream->offset);
+        pipe_add_event(stream->file, in, stream->offset);
     else if (record->type == TOOL_RECORD_EVENT_UPDATE)
-        pipe_update_event(&file->header, in);
+        pipe_update_event(&stream->file->header, in);
+    else if (record->type == TOOL_RECORD_BUILD_ID)
+        binary_take(&in, record->misc, &stream->file->header);
     else if (record->type == TOOL_RECORD_TRACING_DATA)
-        return pipe_add_tracing_data(file,
-                                     (Extent){stream->offset + record->size, cursor_u32(&in)});
+        features[FEATURE_TRACING_DATA] = (Extent){end, cursor_u32(&in)};
     else if (record->type == TOOL_RECORD_FEATURE) {
         uint64_t bit = cursor_u64(&in);
 
-        perf_file_add_feature(file, bit, in, stream->offset);
-    } else if (record->type == TOOL_RECORD_BUILD_ID)
-        binary_take(&in, record->misc, &file->header);
-    return 0;
+        if (bit < FEATURE_END)
+            features[bit] = (Extent){end - in.left, in.left};
+    }
 }
 
 int pipe_load(PerfFile *file, Error *error) {
     _cleanup_(stream_done) RecordStream stream = {.file = file, .leave_compressed = true};
+    Extent features[FEATURE_END] = {0};
     struct perf_event_header *record;
     int r;
 
@@ -73,12 +66,15 @@ int pipe_load(PerfFile *file, Error *error) {
     *ARRAY_APPEND(file->extents, file->n_extents) =
         (Extent){PERF_HEADER_SIZE_PIPE, file->size - PERF_HEADER_SIZE_PIPE};
 
-    while ((r = stream_next(&stream, &record)) > 0 && (r = pipe_apply(&stream, record)) >= 0)
-        ;
+    while ((r = stream_next(&stream, &record)) > 0)
+        pipe_apply(&stream, record, features);
     if (r < 0)
         return error_set(error, r, "%m");
     if (file->header.n_events == 0)
         return error_set(error, -EBADMSG, "it has no events: %s",
                          file->damage ?: "its writer stopped before it had recorded anything");
+
+    for (unsigned bit = 0; bit < FEATURE_END; bit++)
+        perf_file_load_feature(file, bit, features[bit]);
     return 0;
 }

@@ -85,28 +85,20 @@ static int load_events(PerfFile *file, const FileHeader *header, Error *error) {
 }
 
 static void load_features(PerfFile *file, const FileHeader *header) {
-    _cleanup_(buffer_done) Buffer table_storage = {0}, storage = {0};
+    _cleanup_(buffer_done) Buffer storage = {0};
     Extent table = {header->data.offset + header->data.size, 0};
-    Cursor entries, body;
+    Cursor entries;
 
     for (size_t i = 0; i < ELEMENTSOF(header->bitmap); i++)
         table.size += __builtin_popcountll(header->bitmap[i]) * EXTENT_SIZE;
-    if (perf_file_view(file, table, &table_storage, &entries) < 0) {
+    if (perf_file_view(file, table, &storage, &entries) < 0) {
         perf_file_damaged(file, file->size, "the file ends before it has described its host");
         return;
     }
 
-    for (unsigned bit = 0; bit < FEATURE_BITS; bit++) {
-        if (!bitmap_has(header->bitmap, bit))
-            continue;
-
-        Extent extent = extent_take(&entries);
-        if (extent.size > file->size || extent.offset > file->size - extent.size ||
-            (feature_is_known(bit) && perf_file_view(file, extent, &storage, &body) < 0))
-            perf_file_damaged(file, MIN(extent.offset, file->size), "feature %u is cut off", bit);
-        else if (feature_is_known(bit))
-            perf_file_add_feature(file, bit, body, extent.offset);
-    }
+    for (unsigned bit = 0; bit < FEATURE_BITS; bit++)
+        if (bitmap_has(header->bitmap, bit))
+            perf_file_load_feature(file, bit, extent_take(&entries));
 }
 
 static int load_notes(PerfFile *file) {

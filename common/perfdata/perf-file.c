@@ -77,6 +77,17 @@ void perf_file_add_feature(PerfFile *file, uint64_t bit, Cursor body, uint64_t o
         perf_file_damaged(file, offset, "feature %" PRIu64 " is malformed", bit);
 }
 
+void perf_file_load_feature(PerfFile *file, unsigned bit, Extent extent) {
+    _cleanup_(buffer_done) Buffer storage = {0};
+    Cursor body;
+
+    if (extent.size > file->size || extent.offset > file->size - extent.size ||
+        (feature_is_known(bit) && perf_file_view(file, extent, &storage, &body) < 0))
+        perf_file_damaged(file, MIN(extent.offset, file->size), "feature %u is cut off", bit);
+    else if (feature_is_known(bit))
+        perf_file_add_feature(file, bit, body, extent.offset);
+}
+
 int footer_read(PerfFile *file) {
     uint8_t bytes[FOOTER_SIZE];
 

@@ -54,6 +54,7 @@ int perf_file_checksum(const PerfFile *file, Extent extent, uint32_t *checksum);
 
 /* Ignores a feature that is unknown or comes twice. `offset` is for reporting damage. */
 void perf_file_add_feature(PerfFile *file, uint64_t bit, Cursor body, uint64_t offset);
+void perf_file_load_feature(PerfFile *file, unsigned bit, Extent extent);
 
 /* These need `size` set as well, and return -EMEDIUMTYPE if the file is of another kind. */
 int footer_read(PerfFile *file);
