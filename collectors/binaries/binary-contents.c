@@ -9,6 +9,10 @@
 
 #define CLAIMS_MAX 24000
 
+/* A file that has just been written may soon be written over, and its symbols with it. */
+#define FRESH_TIME (10 * NSEC_PER_MINUTE)
+#define HASTY_LOOK_UPS 32
+
 /* An id of our own is two digests and one of these. */
 #define DERIVED_MARK "\xd1\x6e\x57\xed"
 #define UNKNOWN_MARK "\0\0\0"
@@ -142,6 +146,8 @@ void binary_assign_contents(Binary *version, const ForeignFile *file) {
         binary->contents = NEW(Contents, 1);
         binary->contents->serial = version->serial;
         binary->contents->heading = TAKE_STRUCT(heading);
+        if (binary->file.stamp.changed_wall + FRESH_TIME > clock_wall())
+            binary->contents->hasty_look_ups = HASTY_LOOK_UPS;
     }
     binary->contents->n_references++;
 }
@@ -156,15 +162,11 @@ void contents_unref(Contents *contents) {
     free(contents);
 }
 
-static int offset_compare(const void *a, const void *b) {
-    return CMP(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 void binary_look_up(Binary *version, uint64_t *offsets, size_t n) {
     _cleanup_(buffer_done) Buffer reply = {0};
     SymbolCache *cache = &version->identified->contents->symbols;
 
-    qsort(offsets, n, sizeof(*offsets), offset_compare);
+    qsort(offsets, n, sizeof(*offsets), u64_compare);
     for (size_t done = 0; done < n; done += INSPECTOR_OFFSETS_MAX) {
         size_t count = MIN(n - done, INSPECTOR_OFFSETS_MAX);
 

@@ -16,6 +16,7 @@ typedef struct Contents {
     unsigned n_references;
     SymbolTable heading; /* with the build id that recordings store, and no symbols */
     SymbolCache symbols;
+    unsigned hasty_look_ups; /* how many more are not left for the next batch */
     Attachment unwind;
 } Contents;
 
@@ -84,6 +85,10 @@ struct BinarySet {
 
 #define VERSIONS_FOREACH(version, set)                                                             \
     for (Binary * (version) = (set)->versions; (version); (version) = (version)->identified->next)
+
+static inline int u64_compare(const void *a, const void *b) {
+    return CMP(*(const uint64_t *)a, *(const uint64_t *)b);
+}
 
 static inline BinaryKey binary_key(const Binary *origin) {
     return (BinaryKey){origin->numbers.major, origin->numbers.minor, origin->numbers.inode,

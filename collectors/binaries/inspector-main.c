@@ -77,7 +77,10 @@ static bool serve(Slot *slots) {
                      (Cursor){.at = request.data, .left = request.size}, &reply);
     if (!respond(r, &reply))
         return false;
-    slot_drop_pages(slot);
+
+    /* Unwind rows are asked for in bursts, and the symbols of that code follow. */
+    if (header.inspection != INSPECT_UNWIND)
+        slot_drop_pages(slot);
     return true;
 }
 

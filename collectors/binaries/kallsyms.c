@@ -1,5 +1,6 @@
 #include "collectors/binaries/kallsyms.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 
 #include "common/alloc.h"
@@ -37,9 +38,11 @@ typedef struct Reader {
 
 /* "ffffffffc0a01000 t name\t[module]\n" */
 static bool line_parse(char *text, Line *ret) {
-    char *rest;
+    char *rest = text;
 
-    ret->address = strtoull(text, &rest, 16);
+    /* strtoull() would be a tenth of the whole cost. */
+    for (ret->address = 0; isxdigit((unsigned char)*rest); rest++)
+        ret->address = ret->address << 4 | ((*rest & 0xf) + (*rest > '9') * 9);
     if (rest[0] != ' ' || rest[1] == '\0' || rest[2] != ' ')
         return false;
     ret->type = rest[1];

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include "common/alloc.h"
+#include "common/clock.h"
 #include "common/cursor.h"
 #include "common/sysroot.h"
 
@@ -101,6 +102,7 @@ static void bpf_program_list(uint32_t id, KernelRegions *into) {
         .nr_prog_tags = BPF_FUNCTIONS_MAX,
         .prog_tags = (uintptr_t)tags,
     };
+    uint64_t now = clock_now(), suspended = clock_read(CLOCK_BOOTTIME) - now;
     union bpf_attr attr;
 
     memset(&attr, 0, sizeof(attr));
@@ -118,6 +120,7 @@ static void bpf_program_list(uint32_t id, KernelRegions *into) {
             .kind = KERNEL_KSYMBOL,
             .start = starts[i],
             .end = starts[i] + sizes[i],
+            .since = info.load_time - MIN(info.load_time, suspended),
             .name = xasprintf("bpf_prog_%016" PRIx64 "%s%s", be64toh(tags[i]),
                               i > 0 || *info.name ? "_" : "", i > 0 ? "F" : info.name),
         };

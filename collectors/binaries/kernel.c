@@ -25,7 +25,7 @@
 /* A module or loose code, and when it may have been at its address. */
 typedef struct Tenant {
     KernelRegion region;
-    uint64_t since, until;
+    uint64_t until;
     char *module; /* without brackets */
     bool listed;  /* a module whose symbols we have */
 } Tenant;
@@ -42,11 +42,11 @@ struct KernelCode {
     Kallsyms kallsyms;
     bool loose_missed; /* loose code may have come that only kallsyms knows of */
     SymbolCache cache;
-    Buffer scratch;
 
     uint64_t refreshed;
     int uevents_fd;
-    char uevents[24]; /* their count, as text */
+    char uevents[24];    /* their count, as text */
+    uint64_t bpf_listed; /* at most once a refresh */
     uint32_t last_bpf_id;
     bool bpf_denied;
 };
@@ -76,7 +76,6 @@ void kernel_code_free(KernelCode *kernel) {
     free((char *)kernel->image.name);
     kallsyms_done(&kernel->kallsyms);
     symbol_cache_done(&kernel->cache);
-    buffer_done(&kernel->scratch);
     closep(&kernel->uevents_fd);
     free(kernel);
 }
@@ -89,7 +88,8 @@ void kernel_code_free(KernelCode *kernel) {
 static Tenant *kernel_add_tenant(KernelCode *kernel, const KernelRegion *region, uint64_t since) {
     Tenant *tenant = ARRAY_APPEND(kernel->tenants, kernel->n_tenants);
 
-    *tenant = (Tenant){.region = *region, .since = since, .until = STILL_THERE};
+    *tenant = (Tenant){.region = *region, .until = STILL_THERE};
+    tenant->region.since = since;
     tenant->region.serial = ++kernel->serial;
     tenant->region.name = xstrdup(region->name);
     kernel->version++;
@@ -97,7 +97,7 @@ static Tenant *kernel_add_tenant(KernelCode *kernel, const KernelRegion *region,
 }
 
 static void kernel_end_tenant(KernelCode *kernel, Tenant *tenant, uint64_t time) {
-    tenant->until = MAX(time, tenant->since);
+    tenant->until = MAX(time, tenant->region.since);
     kernel->version++;
 }
 
@@ -112,9 +112,7 @@ static Tenant *kernel_find_present(KernelCode *kernel, KernelRegionKind kind, ui
     return NULL;
 }
 
-/* What was in its place has been gone from `vacated` on. */
-static void kernel_add_loose(KernelCode *kernel, const KernelRegion *region, uint64_t vacated,
-                             uint64_t since) {
+static void kernel_add_loose(KernelCode *kernel, const KernelRegion *region, uint64_t since) {
     TENANTS_FOREACH(old, kernel) {
         if (!tenant_is_present(old, KERNEL_KSYMBOL) || old->region.end <= region->start ||
             old->region.start >= region->end)
@@ -122,7 +120,7 @@ static void kernel_add_loose(KernelCode *kernel, const KernelRegion *region, uin
 
         /* Or else its end was guessed too high. */
         if (old->region.start >= region->start)
-            kernel_end_tenant(kernel, old, vacated);
+            kernel_end_tenant(kernel, old, since);
         else
             old->region.end = region->start;
     }
@@ -136,12 +134,12 @@ void kernel_code_apply(KernelCode *kernel, const Record *record) {
         KernelRegion region = {KERNEL_KSYMBOL, .start = start, .end = start + record->ksymbol.size,
                                .name = record->ksymbol.name};
 
-        kernel_add_loose(kernel, &region, record->time, record->time);
+        kernel_add_loose(kernel, &region, record->time);
         return;
     }
 
     Tenant *tenant = kernel_find_present(kernel, KERNEL_KSYMBOL, start);
-    if (tenant && tenant->since <= record->time)
+    if (tenant && tenant->region.since <= record->time)
         kernel_end_tenant(kernel, tenant, record->time);
 }
 
@@ -186,16 +184,20 @@ static bool kernel_had_uevents(KernelCode *kernel) {
 }
 
 /* A recording of chosen processes gets no KSYMBOL records for what others load. */
-static void kernel_list_new_bpf(KernelCode *kernel, uint64_t now) {
+static void kernel_list_new_bpf(KernelCode *kernel) {
     _cleanup_(kernel_regions_done) KernelRegions programs = {0};
 
+    if (kernel->bpf_denied || kernel->loose_missed || kernel->bpf_listed == kernel->refreshed)
+        return;
+    kernel->bpf_listed = kernel->refreshed;
     kernel->bpf_denied = kernel_probe_bpf(&kernel->last_bpf_id, &programs) < 0;
+
     for (size_t i = 0; i < programs.n; i++) {
         const KernelRegion *program = &programs.items[i];
         const Tenant *known = kernel_find_present(kernel, KERNEL_KSYMBOL, program->start);
 
-        if (!known || known->since < kernel->refreshed || known->region.end != program->end)
-            kernel_add_loose(kernel, program, kernel->refreshed, now);
+        if (!known || known->region.since < program->since)
+            kernel_add_loose(kernel, program, program->since);
     }
 }
 
@@ -221,8 +223,6 @@ void kernel_code_refresh(KernelCode *kernel) {
     }
     if (kernel_had_uevents(kernel))
         kernel_list_modules(kernel, now);
-    if (!kernel->bpf_denied && !kernel->loose_missed)
-        kernel_list_new_bpf(kernel, now);
     kernel_forget_departed(kernel, now);
     kernel->refreshed = now;
 }
@@ -255,7 +255,7 @@ static void kernel_take_loose(KernelCode *kernel, uint64_t since) {
     /* These came after kallsyms was read, or are kept out of it by net.core.bpf_jit_kallsyms. */
     for (size_t i = 0; i < programs.n; i++)
         if (!kernel_find_present(kernel, KERNEL_KSYMBOL, programs.items[i].start))
-            kernel_add_loose(kernel, &programs.items[i], since, since);
+            kernel_add_loose(kernel, &programs.items[i], since);
     kernel->loose_missed = false;
 }
 
@@ -325,7 +325,7 @@ static Tenant *kernel_find_tenant(KernelCode *kernel, uint64_t address, uint64_t
     size_t n_modules = 0;
 
     TENANTS_FOREACH(tenant, kernel) {
-        if (!region_holds(&tenant->region, address) || time < tenant->since ||
+        if (!region_holds(&tenant->region, address) || time < tenant->region.since ||
             time >= tenant->until)
             continue;
         if (tenant->region.kind == KERNEL_KSYMBOL)
@@ -338,6 +338,8 @@ static Tenant *kernel_find_tenant(KernelCode *kernel, uint64_t address, uint64_t
 
 /* kallsyms is read again only when a sample needs what was added to it. */
 static Tenant *kernel_need_tenant(KernelCode *kernel, uint64_t address, uint64_t time) {
+    kernel_list_new_bpf(kernel);
+
     Tenant *tenant = kernel_find_tenant(kernel, address, time);
     bool unlisted = tenant && tenant_is_present(tenant, KERNEL_MODULE) && !tenant->listed;
 
@@ -357,11 +359,11 @@ const KernelRegion *kernel_code_find(KernelCode *kernel, uint64_t address, uint6
     return tenant ? &tenant->region : NULL;
 }
 
-static bool kernel_look_up(KernelCode *kernel, const PackedSymbols *table, uint64_t address,
+static bool kernel_look_up(KernelCode *kernel, PackedSymbols *table, uint64_t address,
                            Symbol *ret) {
     if (symbol_cache_find(&kernel->cache, address, ret))
         return true;
-    if (!packed_symbols_find(table, address, &kernel->scratch, ret))
+    if (!packed_symbols_find(table, address, ret))
         return false;
     symbol_cache_add(&kernel->cache, ret->start, ret->size, ret->name);
     return true;
@@ -377,8 +379,8 @@ bool kernel_code_symbol(KernelCode *kernel, uint64_t address, uint64_t time, Sym
 
     const KernelRegion *region = &tenant->region;
     if (region->kind == KERNEL_KSYMBOL) {
-        *ret = (Symbol){region->start, region->end - region->start, tenant->since, region->name,
-                        .module = startswith(region->name, "bpf_") ? "bpf" : ""};
+        *ret = (Symbol){region->start, region->end - region->start, tenant->region.since,
+                        region->name, .module = startswith(region->name, "bpf_") ? "bpf" : ""};
         return true;
     }
 
@@ -386,7 +388,7 @@ bool kernel_code_symbol(KernelCode *kernel, uint64_t address, uint64_t time, Sym
         ret->start < region->start)
         return false;
     ret->size = MIN(ret->size, region->end - ret->start);
-    ret->since = tenant->since;
+    ret->since = tenant->region.since;
     ret->module = tenant->module;
     return true;
 }

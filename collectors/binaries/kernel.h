@@ -19,6 +19,7 @@ typedef struct KernelRegion {
     uint64_t start, end;
     const char *name; /* as its MMAP2 or KSYMBOL record must spell it */
     BuildId build_id;
+    uint64_t since; /* it was not there before */
 } KernelRegion;
 
 /* Reads nothing until the first call below. */

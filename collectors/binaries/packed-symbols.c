@@ -57,19 +57,30 @@ void packed_symbols_finish(PackedSymbols *table) {
 void packed_symbols_done(PackedSymbols *table) {
     packed_symbols_finish(table);
     buffer_done(&table->data);
+    buffer_done(&table->unpacked);
+    ZSTD_freeDCtx(table->decompressor);
     free(table->blocks);
     *table = (PackedSymbols){0};
 }
 
-static Cursor block_unpack(const PackedSymbols *table, const PackedBlock *block, Buffer *scratch) {
-    const void *packed = table->data.data + block->offset;
-    size_t size = ZSTD_getFrameContentSize(packed, block->size);
+static Cursor table_unpack(PackedSymbols *table, const PackedBlock *block) {
+    Buffer *unpacked = &table->unpacked;
 
-    size = ZSTD_decompress(buffer_reserve(scratch, size), size, packed, block->size);
-    return (Cursor){.at = scratch->data, .left = ZSTD_isError(size) ? 0 : size};
+    if (TAKE_VALUE(table->open, block) != block) {
+        const void *packed = table->data.data + block->offset;
+        size_t size = ZSTD_getFrameContentSize(packed, block->size);
+
+        if (!table->decompressor)
+            table->decompressor = must_allocate(ZSTD_createDCtx());
+        unpacked->size = 0;
+        size = ZSTD_decompressDCtx(table->decompressor, buffer_reserve(unpacked, size), size,
+                                   packed, block->size);
+        unpacked->size = ZSTD_isError(size) ? 0 : size;
+    }
+    return (Cursor){.at = unpacked->data, .left = unpacked->size};
 }
 
-bool packed_symbols_find(const PackedSymbols *table, uint64_t at, Buffer *scratch, Symbol *ret) {
+bool packed_symbols_find(PackedSymbols *table, uint64_t at, Symbol *ret) {
     size_t after = 0;
 
     while (after < table->n_blocks && table->blocks[after].start <= at)
@@ -77,7 +88,7 @@ bool packed_symbols_find(const PackedSymbols *table, uint64_t at, Buffer *scratc
     if (after == 0)
         return false;
 
-    Cursor names = block_unpack(table, &table->blocks[after - 1], scratch);
+    Cursor names = table_unpack(table, &table->blocks[after - 1]);
     Cursor extents = {.left = cursor_u32(&names) * sizeof(Extent)};
     extents.at = cursor_take(&names, extents.left);
 

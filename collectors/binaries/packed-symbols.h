@@ -17,6 +17,11 @@ typedef struct PackedSymbols {
     size_t n_blocks;
     Buffer data;
 
+    /* The block last searched. */
+    ZSTD_DCtx *decompressor;
+    const PackedBlock *open;
+    Buffer unpacked;
+
     /* While it is being filled. */
     ZSTD_CCtx *compressor;
     Buffer extents, names;
@@ -29,5 +34,5 @@ void packed_symbols_done(PackedSymbols *table);
 void packed_symbols_add(PackedSymbols *table, uint64_t start, uint64_t end, const char *name);
 void packed_symbols_finish(PackedSymbols *table);
 
-/* The name leads into `scratch`. */
-bool packed_symbols_find(const PackedSymbols *table, uint64_t at, Buffer *scratch, Symbol *ret);
+/* The name is valid until the next search. Searches in ascending order are the quickest. */
+bool packed_symbols_find(PackedSymbols *table, uint64_t at, Symbol *ret);

@@ -28,8 +28,9 @@ struct SymbolPicker {
     BinarySet *set;
     KernelCode *kernel;
 
-    U64Map binaries; /* by the serial of their contents */
-    U64Map jits;     /* by image */
+    U64Map binaries;         /* by the serial of their contents */
+    U64Map jits;             /* by image */
+    U64Map kernel_addresses; /* in the image, and not yet looked up */
     SymbolList kernel_symbols;
 };
 
@@ -66,6 +67,7 @@ void symbol_picker_free(SymbolPicker *picker) {
     }
     u64map_done(&picker->binaries);
     u64map_done(&picker->jits);
+    u64map_done(&picker->kernel_addresses);
     symbol_list_done(&picker->kernel_symbols);
     free(picker);
 }
@@ -90,6 +92,12 @@ void symbol_picker_add(SymbolPicker *picker, Binary *identified, uint64_t offset
         (picked->binary != identified && file->state == FILE_READABLE && file->file.handle >= 0))
         binary_unref(TAKE_VALUE(picked->binary, binary_ref(identified)));
     u64map_put(&picked->offsets, offset, true);
+
+    if (file->contents->hasty_look_ups > 0 &&
+        !symbol_cache_find(&file->contents->symbols, offset, &(Symbol){0})) {
+        file->contents->hasty_look_ups--;
+        binary_look_up(identified, &offset, 1);
+    }
 }
 
 /* Returns whether the cache knew the offset. */
@@ -129,15 +137,41 @@ static void picked_binary_put(PickedBinary *picked, Buffer *notes) {
 }
 
 void symbol_picker_add_kernel(SymbolPicker *picker, uint64_t address, uint64_t time) {
+    const KernelRegion *image = kernel_code_image(picker->kernel);
     Symbol symbol;
 
-    /* Outside the image, something that has gone may have left its name in the file. */
-    if (kernel_code_symbol(picker->kernel, address, time, &symbol))
+    if (image->start <= address && address < image->end) {
+        u64map_put(&picker->kernel_addresses, address, true);
+        return;
+    }
+
+    /* Other code comes and goes, and what has gone may have left its name in the file. */
+    if (!kernel_code_symbol(picker->kernel, address, time, &symbol))
+        symbol = (Symbol){.start = address, .size = 1, .since = time, .name = ""};
+    if (image->start && address < UINT64_MAX)
         symbol_list_add(&picker->kernel_symbols, &symbol);
-    else if (kernel_code_version(picker->kernel) > 0)
-        symbol_list_add(
-            &picker->kernel_symbols,
-            &(Symbol){.start = address, .size = address < UINT64_MAX, .since = time, .name = ""});
+}
+
+static void picker_put_kernel(SymbolPicker *picker, Buffer *notes) {
+    _cleanup_free_ uint64_t *addresses = NEW(uint64_t, picker->kernel_addresses.count);
+    Symbol symbol = {0};
+    size_t n = 0;
+
+    U64MAP_FOREACH(entry, &picker->kernel_addresses)
+        addresses[n++] = entry->key;
+    u64map_done(&picker->kernel_addresses);
+
+    qsort(addresses, n, sizeof(*addresses), u64_compare);
+    for (size_t i = 0; i < n; i++)
+        if (addresses[i] - symbol.start >= symbol.size &&
+            kernel_code_symbol(picker->kernel, addresses[i], 0, &symbol))
+            symbol_list_add(&picker->kernel_symbols, &symbol);
+
+    if (picker->kernel_symbols.n_symbols > 0)
+        symbol_list_put(&picker->kernel_symbols,
+                        &(SymbolTable){.scope = SYMBOLS_KERNEL,
+                                       .build_id = kernel_code_image(picker->kernel)->build_id},
+                        notes);
 }
 
 void symbol_picker_expect_jit(SymbolPicker *picker, uint64_t image, const BinaryUse *use) {
@@ -201,9 +235,5 @@ void symbol_picker_put(SymbolPicker *picker, bool last, Buffer *notes) {
                         &(SymbolTable){.scope = SYMBOLS_JIT, .pid = wanted->use.pid}, notes);
     }
 
-    if (picker->kernel_symbols.n_symbols > 0)
-        symbol_list_put(&picker->kernel_symbols,
-                        &(SymbolTable){.scope = SYMBOLS_KERNEL,
-                                       .build_id = kernel_code_image(picker->kernel)->build_id},
-                        notes);
+    picker_put_kernel(picker, notes);
 }

@@ -3,8 +3,10 @@
 #include <lzma.h>
 
 #include "common/alloc.h"
+#include "common/u64map.h"
 
 #define MINI_IMAGE_MAX (128 * MIB)
+#define GUIDE_SIZE 2048
 
 typedef struct Table {
     Elf *elf;
@@ -21,6 +23,20 @@ typedef struct Search {
     GElf_Sym best;
     const char *name;
 } Search;
+
+typedef struct Scan {
+    Search *searches; /* ascending */
+    size_t n;
+    U64Map sizeless; /* the addresses of the symbols seen that have no size */
+} Scan;
+
+/* Leads from an address to the first search at or above it in a step or two. A bisection for each
+ * symbol would be most of the cost. */
+typedef struct Guide {
+    uint64_t base;
+    unsigned shift;
+    uint32_t first[GUIDE_SIZE];
+} Guide;
 
 static bool table_open(Elf *elf, uint32_t type, Table *ret) {
     GElf_Ehdr file;
@@ -72,55 +88,80 @@ static bool search_prefers(const Search *search, const GElf_Sym *symbol, const c
                 ?: CMP(strlen(name), strlen(search->name))) > 0;
 }
 
-static void search_offer(Search *search, const Table *table, const GElf_Sym *symbol) {
-    const char *name = elf_strptr(table->elf, table->names, symbol->st_name);
+static void guide_init(Guide *guide, const Scan *scan) {
+    guide->base = scan->searches[0].address;
+    for (guide->shift = 0;
+         (scan->searches[scan->n - 1].address - guide->base) >> guide->shift >= GUIDE_SIZE;)
+        guide->shift++;
 
-    /* Arm and RISC-V mark the start of code and data with names such as "$x". */
-    if (name && *name && !(*name == '$' && symbol->st_size == 0) &&
-        search_prefers(search, symbol, name)) {
-        search->best = *symbol;
-        search->name = name;
+    for (size_t i = 0, at = 0; i < GUIDE_SIZE; i++) {
+        while (at < scan->n && (scan->searches[at].address - guide->base) >> guide->shift < i)
+            at++;
+        guide->first[i] = at;
     }
 }
 
-static void table_scan(const Table *table, Search *searches, size_t n) {
+static size_t guide_find(const Guide *guide, const Scan *scan, uint64_t address) {
+    uint64_t step = (MAX(address, guide->base) - guide->base) >> guide->shift;
+    size_t at = guide->first[MIN(step, GUIDE_SIZE - 1)];
+
+    while (at < scan->n && scan->searches[at].address < address)
+        at++;
+    return at;
+}
+
+static bool scan_covers(const Scan *scan, size_t at, const GElf_Sym *symbol) {
+    return at < scan->n && scan->searches[at].address - symbol->st_value < MAX(symbol->st_size, 1);
+}
+
+static void scan_offer(Scan *scan, size_t at, const Table *table, const GElf_Sym *symbol) {
+    const char *name = elf_strptr(table->elf, table->names, symbol->st_name);
+
+    /* Arm and RISC-V mark the start of code and data with names such as "$x". */
+    if (!name || !*name || (*name == '$' && symbol->st_size == 0))
+        return;
+    for (; scan_covers(scan, at, symbol); at++)
+        if (search_prefers(&scan->searches[at], symbol, name)) {
+            scan->searches[at].best = *symbol;
+            scan->searches[at].name = name;
+        }
+}
+
+static void scan_symbols(Scan *scan, const Table *table) {
+    Guide guide;
+
+    guide_init(&guide, scan);
     for (size_t i = 0; i < table->count; i++) {
         GElf_Sym symbol;
 
         if (!table_get_code(table, i, &symbol))
             continue;
+        if (symbol.st_size == 0)
+            u64map_put(&scan->sizeless, symbol.st_value, true);
 
-        /* A bisection without branches, which symbols in no order would mispredict. */
-        Search *search = searches;
-        for (size_t left = n; left > 1; left -= left / 2)
-            search += search[left / 2 - 1].address < symbol.st_value ? left / 2 : 0;
-        search += search->address < symbol.st_value;
-
-        for (; search < searches + n && search->address - symbol.st_value < MAX(symbol.st_size, 1);
-             search++)
-            search_offer(search, table, &symbol);
+        size_t at = guide_find(&guide, scan, symbol.st_value);
+        if (scan_covers(scan, at, &symbol))
+            scan_offer(scan, at, table, &symbol);
     }
 }
 
-/* Returns how many still have no symbol with a size, and moves those to the front. */
-static size_t searches_resolve(Search *searches, size_t n, Elf *elf, uint32_t type) {
-    size_t left = 0;
+/* Keeps the searches that still have no symbol with a size. */
+static void scan_table(Scan *scan, Elf *elf, uint32_t type) {
+    size_t n_left = 0;
     Table table;
 
-    if (n == 0 || !table_open(elf, type, &table))
-        return n;
+    if (scan->n == 0 || !table_open(elf, type, &table))
+        return;
 
-    table_scan(&table, searches, n);
-    for (size_t i = 0; i < n; i++) {
-        ElfFunction *function = searches[i].function;
-
-        function->start = searches[i].best.st_value;
-        function->size = searches[i].best.st_size;
-        function->name = searches[i].name ?: "";
-        if (function->size == 0)
-            searches[left++] = searches[i];
+    scan_symbols(scan, &table);
+    for (const Search *search = scan->searches; search < scan->searches + scan->n; search++) {
+        search->function->start = search->best.st_value;
+        search->function->size = search->best.st_size;
+        search->function->name = search->name ?: "";
+        if (search->best.st_size == 0)
+            scan->searches[n_left++] = *search;
     }
-    return left;
+    scan->n = n_left;
 }
 
 static bool xz_unpack(Cursor packed, Buffer *into) {
@@ -153,38 +194,41 @@ static int search_compare(const void *a, const void *b) {
     return CMP(((const Search *)a)->address, ((const Search *)b)->address);
 }
 
-static void functions_search(ElfFunctions *functions, Search *searches, size_t n) {
-    n = searches_resolve(searches, n, functions->debug, SHT_SYMTAB);
-    n = searches_resolve(searches, n, functions->elf, SHT_SYMTAB);
-    n = searches_resolve(searches, n, functions->elf, SHT_DYNSYM);
-    if (n > 0)
-        searches_resolve(searches, n, functions_mini(functions), SHT_SYMTAB);
+static void functions_scan(ElfFunctions *functions, Scan *scan) {
+    scan_table(scan, functions->debug, SHT_SYMTAB);
+    scan_table(scan, functions->elf, SHT_SYMTAB);
+    scan_table(scan, functions->elf, SHT_DYNSYM);
+    if (scan->n > 0)
+        scan_table(scan, functions_mini(functions), SHT_SYMTAB);
 }
 
-/* Returns the address whose symbol would name a function that no symbol covers, or 0. */
-static uint64_t function_find_unnamed(Elf *elf, ElfFunction *function) {
+/* For an address in no symbol. Returns the address of one that may name it all the same, or 0: the
+ * resolver behind a stub, or a symbol without a size, as assembly has, at the start of its extent.
+ */
+static uint64_t function_find_extent(Elf *elf, const Scan *scan, ElfFunction *function) {
     uint64_t resolver = 0;
 
     if (elf_plt_find(elf, function, &resolver))
         return resolver;
-    return elf_extent_find(elf, function) ? function->start : 0;
+    if (elf_extent_find(elf, function) && u64map_get(&scan->sizeless, function->start))
+        return function->start;
+    return 0;
 }
 
-static void functions_find_unnamed(ElfFunctions *functions, ElfFunction *wanted, size_t n,
-                                   Search *searches) {
+static void functions_find_extents(ElfFunctions *functions, ElfFunction *wanted, size_t n,
+                                   Scan *scan) {
     _cleanup_free_ ElfFunction *namesakes = NEW(ElfFunction, n);
-    size_t n_searches = 0;
 
+    scan->n = 0;
     for (size_t i = 0; i < n; i++) {
-        uint64_t address = wanted[i].size ? 0 : function_find_unnamed(functions->elf, &wanted[i]);
-        if (!address)
-            continue;
+        uint64_t address =
+            wanted[i].size ? 0 : function_find_extent(functions->elf, scan, &wanted[i]);
 
-        namesakes[i] = (ElfFunction){.address = address, .name = ""};
-        searches[n_searches++] = (Search){.address = address, .function = &namesakes[i]};
+        if (address)
+            scan->searches[scan->n++] = (Search){.address = address, .function = &namesakes[i]};
     }
-    qsort(searches, n_searches, sizeof(*searches), search_compare);
-    functions_search(functions, searches, n_searches);
+    qsort(scan->searches, scan->n, sizeof(Search), search_compare);
+    functions_scan(functions, scan);
 
     /* A symbol that has a size, and ends before the address, is just a neighbour. */
     for (size_t i = 0; i < n; i++)
@@ -193,20 +237,20 @@ static void functions_find_unnamed(ElfFunctions *functions, ElfFunction *wanted,
 }
 
 void elf_functions_find(ElfFunctions *functions, ElfFunction *wanted, size_t n) {
-    _cleanup_free_ Search *searches = NEW(Search, n);
+    Scan scan = {.searches = NEW(Search, n), .n = n};
 
-    for (size_t i = 0; i < n; i++) {
-        wanted[i].name = "";
-        searches[i] = (Search){.address = wanted[i].address, .function = &wanted[i]};
-    }
-    functions_search(functions, searches, n);
+    for (size_t i = 0; i < n; i++)
+        scan.searches[i] = (Search){.address = wanted[i].address, .function = &wanted[i]};
+    qsort(scan.searches, n, sizeof(Search), search_compare);
+    functions_scan(functions, &scan);
 
-    /* Only an extent can tell how far a symbol without a size reaches. */
     for (size_t i = 0; i < n; i++)
         if (wanted[i].size == 0)
             wanted[i].name = "";
     if (functions->elf)
-        functions_find_unnamed(functions, wanted, n, searches);
+        functions_find_extents(functions, wanted, n, &scan);
+    free(scan.searches);
+    u64map_done(&scan.sizeless);
 }
 
 void elf_function_put_name(const ElfFunction *function, Buffer *into) {

@@ -26,7 +26,7 @@ typedef struct ElfFunctions {
 
 void elf_functions_done(ElfFunctions *functions);
 
-/* `wanted` is sorted by address, and otherwise zeros. */
+/* `wanted` has addresses, and otherwise zeros. */
 void elf_functions_find(ElfFunctions *functions, ElfFunction *wanted, size_t n);
 
 /* Appends the name as reports show it, and a NUL. */

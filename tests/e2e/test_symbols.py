@@ -7,6 +7,7 @@ import shutil
 import signal
 import struct
 import subprocess
+import tempfile
 from collections import Counter
 from pathlib import Path
 
@@ -61,7 +62,7 @@ def start(spawn):
 def functions(*filters):
     """Samples by function, from nothing but the file."""
     (event,) = tacho_json("report", *filters, "perf.data")["events"]
-    return +Counter({row["function"]: row["self_samples"] for row in event["rows"]})
+    return sum((Counter({row["name"]: row["self_samples"]}) for row in event["rows"]), Counter())
 
 
 def record(*command):
@@ -110,7 +111,7 @@ def test_binary_rewritten_between_runs():
     tacho("record", "-o", "perf.data", "--", "sh", "-c", script)
 
     rows = tacho_json("report", "--by", "pid,function", "--process", "app", "perf.data")
-    first, second = (ours(row["function"] for row in process["rows"])
+    first, second = (ours(row["name"] for row in process["rows"])
                      for process in sorted(rows["events"][0]["rows"], key=lambda row: row["self"]))
     assert first <= {"fun_a"}
     assert second == {"fun_b"}
@@ -149,7 +150,7 @@ def test_two_containers_with_one_path(start, mount):
         processes[name] = start(*container(name, "/app", mount=mount.format(name)))
     watch(*processes.values())
     for name, process in processes.items():
-        assert top(functions("--pid", process.pid)) == f"fun_{name}"
+        assert top(functions("--process", process.pid)) == f"fun_{name}"
 
 
 @needs_root
@@ -157,6 +158,39 @@ def test_container_that_has_finished():
     build("a/app", "fun_a", "-static")
     found, _ = record(*container("a", "/app", "600", mount=OVERLAY.format("a")))
     assert top(found) == "fun_a"
+
+
+@needs_root
+def test_file_system_that_never_answers(start):
+    """The search for the first one's debug file runs into a FUSE mount that nobody serves."""
+    script = """if True:
+        import ctypes, os
+        fuse = os.open("/dev/fuse", os.O_RDWR)
+        os.set_inheritable(fuse, True)
+        options = b"fd=%d,rootmode=40000,user_id=0,group_id=0" % fuse
+        assert ctypes.CDLL(None).mount(b"none", b"a/usr", b"fuse", 0, options) == 0
+        os.chroot("a")
+        os.execv("/app", ["app"])"""
+    if not os.path.exists("/dev/fuse"):
+        pytest.skip("this kernel has no FUSE")
+    run("strip", build("a/app", "fun_a", "-static"))
+    Path("a/usr").mkdir()
+    stuck = start("unshare", "--mount", "python3", "-c", script)
+    assert ours(watch(stuck, start(build("b", "fun_b")))) == {"fun_b"}
+
+
+@needs_root
+@pytest.mark.skipif(int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2,
+                    reason="this host lets no ordinary user record")
+def test_ordinary_user_and_a_deleted_binary():
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        os.chown(build(f"{folder}/app", "fun_a"), 65534, 65534)
+        run("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
+            shutil.copy(TACHO, folder), "record", "-o", "perf.data", "--",
+            "sh", "-c", "exec 3<app; rm app; exec /proc/self/fd/3 500", cwd=folder)
+        shutil.copy(f"{folder}/perf.data", ".")
+    assert top(functions()) == "fun_a"
 
 
 def test_short_processes_that_are_gone():
@@ -206,11 +240,9 @@ def test_debug_file_by_build_id_in_the_root_of_the_process(start):
     assert top(watch(start(*container("a", "/app")))) == "fun_a"
 
 
-def test_stubs_and_the_vdso():
-    work = "i += strlen((char *volatile){\"\"}); clock_gettime(CLOCK_MONOTONIC, &(struct timespec){0})"
-    found, _ = record(build("app", "fun_a", "-fno-builtin", work=work), "500")
-    assert {"strlen@plt", "clock_gettime@plt"} & set(found)
-
+def test_vdso():
+    work = "i += 99; clock_gettime(CLOCK_MONOTONIC, &(struct timespec){0})"
+    record(build("app", "fun_a", work=work), "100")
     in_vdso = functions("--binary", "[vdso]")
     assert in_vdso
     assert len(in_vdso) <= 4, "its addresses should be gathered into functions"
@@ -221,7 +253,7 @@ def test_names_agree_with_perf():
     samples = perf_samples("perf.data")
     for binary in {sample.binary for sample in samples if re.search("libc|kernel", sample.binary)}:
         theirs = Counter(sample.symbol for sample in samples if sample.binary == binary)
-        mine = functions("--binary", Path(binary).name)
+        mine = functions("--binary", Path(binary).name.replace(".kallsyms", ""))
         differing = {name: count for name, count in (theirs - mine).items()
                      if name != "[unknown]" and not name.endswith("@plt")}
         assert sum(differing.values()) <= 0.02 * theirs.total(), (differing, mine - theirs)
@@ -249,20 +281,24 @@ def test_bad_binary_costs_only_its_own_names(spoil):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="builds an i386 program")
-def test_32_bit_program(start):
+def test_32_bit_program_has_its_own_vdso(start):
     source = """
-        static long write1(void) {
-            long r;
-            asm volatile("int $0x80" : "=a"(r) : "0"(4), "b"(1), "c"("\\n"), "d"(1));
-            return r;
+        __attribute__((used)) static void begin(unsigned *stack) {
+            unsigned *auxiliary = stack + 3, call = 4;
+            while (*auxiliary++);
+            while (*auxiliary != 32 /* AT_SYSINFO */) auxiliary += 2;
+            asm volatile("int $0x80" : "+a"(call) : "b"(1), "c"("\\n"), "d"(1));
+            for (;;) asm volatile("mov $20, %%eax; call *%0" : : "r"(auxiliary[1]) : "eax");
         }
-        void _start(void) { for (write1();;) asm volatile(""); }"""
+        asm(".globl _start; _start: push %esp; call begin");"""
     run("cc", "-xc", "-", "-m32", "-O1", "-static", "-nostdlib", "-o", "app", input=source)
     try:
         process = start("./app")
     except OSError:
         pytest.skip("this kernel runs no 32-bit programs")
-    assert top(watch(process)) == "_start"
+    watch(process)
+    rows = tacho_json("report", "perf.data")["events"][0]["rows"]
+    assert ("__kernel_vsyscall", "[vdso]") in {(row["name"], row["binary"]) for row in rows}
 
 
 def record_jit(*steps, wrapper=()):

@@ -94,7 +94,6 @@ static void test_index_agrees_with_a_plain_search(void **state) {
 
 static void test_packed_symbols_keep_their_gaps(void **state) {
     _cleanup_(packed_symbols_done) PackedSymbols table = {0};
-    _cleanup_(buffer_done) Buffer scratch = {0};
     char name[32];
     Symbol found;
 
@@ -106,11 +105,11 @@ static void test_packed_symbols_keep_their_gaps(void **state) {
 
     for (uint64_t i = 1; i <= 1000; i++) {
         snprintf(name, sizeof(name), "f%d", (int)i);
-        assert_true(packed_symbols_find(&table, (i * i << 20) + i - 1, &scratch, &found));
+        assert_true(packed_symbols_find(&table, (i * i << 20) + i - 1, &found));
         assert_string_equal(found.name, name);
-        assert_false(packed_symbols_find(&table, (i * i << 20) + i, &scratch, &found));
+        assert_false(packed_symbols_find(&table, (i * i << 20) + i, &found));
     }
-    assert_false(packed_symbols_find(&table, 0, &scratch, &found));
+    assert_false(packed_symbols_find(&table, 0, &found));
 }
 
 typedef struct Jit {
@@ -304,7 +303,10 @@ static void test_functions_of_this_program(void **state) {
         elf_functions_find(&functions, &found, 1);
         assert_true(found.stub);
         n_stubs += *found.name != '\0';
-        n_usleep += streq(found.name, "usleep");
+
+        _cleanup_(buffer_done) Buffer name = {0};
+        elf_function_put_name(&found, &name);
+        n_usleep += streq((char *)name.data, "usleep@plt");
     }
     assert_non_null(elf_file_section(elf, ".rela.plt", &relocations));
     assert_int_equal(n_stubs, relocations.sh_size / relocations.sh_entsize);
