@@ -187,7 +187,7 @@ def test_ordinary_user_and_a_deleted_binary():
         os.chmod(folder, 0o777)
         os.chown(build(f"{folder}/app", "fun_a"), 65534, 65534)
         run("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
-            shutil.copy(TACHO, folder), "record", "-o", "perf.data", "--",
+            shutil.copy(TACHO, folder), "record", "--stacks=none", "-o", "perf.data", "--",
             "sh", "-c", "exec 3<app; rm app; exec /proc/self/fd/3 500", cwd=folder)
         shutil.copy(f"{folder}/perf.data", ".")
     assert top(functions()) == "fun_a"

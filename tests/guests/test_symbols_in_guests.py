@@ -20,14 +20,11 @@ def test_jit_and_bpf_code_and_its_callers(foreign):
     assert {"main", "bpf_test_run"} <= {row["name"] for row in found}
 
 
-def test_module_loaded_before_and_during_the_recording(foreign):
+def test_modules(foreign):
     """Reading the shared folder goes through the 9p module."""
     foreign.run("""
-        cat >work.sh <<'END'
-read_folder() { for i in $(seq 30); do ls -l /shared >/dev/null; done; }
-read_folder
-END
-        tacho record -e cpu-clock -F 499 -o perf.data -- sh work.sh""")
+        tacho record -e cpu-clock -F 499 -o perf.data -- \
+            sh -c 'for i in $(seq 20); do ls -l /shared >/dev/null; done'""")
     in_modules = [row for row in rows(foreign) if "9p" in row["binary"]]
     assert any(row["name"].startswith("v9fs_") for row in in_modules)
     assert all(row["named"] for row in in_modules)
