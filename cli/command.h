@@ -15,6 +15,8 @@ int command_list(int argc, char **argv);
 int command_reload(int argc, char **argv);
 int command_pause(int argc, char **argv);
 int command_resume(int argc, char **argv);
+int command_doctor(int argc, char **argv);
+int command_trigger(int argc, char **argv);
 int command_host(int argc, char **argv);
 int command_diff(int argc, char **argv);
 int command_export(int argc, char **argv);

@@ -7,7 +7,7 @@
 
 static const char help[] =
     "Usage: tacho list [--recording NAME] [--since WHEN] [--until WHEN]\n\n"
-    "Lists the windows in the daemon's store, oldest first, with local times.\n\n"
+    "Lists the windows and incidents in the daemon's store, oldest first, with local times.\n\n"
     "      --recording NAME        Only this recording's\n"
     "      --since WHEN            Only those that end after this: 5min (ago), 03:12, RFC 3339\n"
     "      --until WHEN            Only those that start before this\n" CLIENT_OPTIONS_HELP
@@ -49,12 +49,17 @@ static void print_windows(const json_t *windows) {
 
     print_line("%-*s  %-19s  %9s  %7s  %-10s  %s", width, "RECORDING", "START", "LENGTH", "SIZE",
                "STATE", "FILE");
-    json_array_foreach(windows, i, window)
+    json_array_foreach(windows, i, window) {
         print_line("%-*s  %-19s  %9s  %7s  %-10s  %s", width, reply_text(window, "recording"),
                    timestamp_format_local(reply_time(window, "start"), start),
                    timespan_format(reply_time(window, "end") - reply_time(window, "start"), length),
                    size_format(reply_count(window, "size"), size), reply_text(window, "state"),
                    reply_text(window, "path"));
+        if (*reply_text(window, "trigger"))
+            print_line("%-*s  %s  %s: %s", width, "  fired",
+                       timestamp_format_local(reply_time(window, "fired"), start),
+                       reply_text(window, "trigger"), reply_text(window, "reason"));
+    }
 }
 
 int command_list(int argc, char **argv) {

@@ -99,8 +99,21 @@ static void print_recording(const json_t *recording) {
                    reply_text(recording, "last_error"));
 }
 
+static void print_trigger(const json_t *trigger) {
+    char span[TIME_TEXT_MAX];
+
+    print_line("Trigger %s: %s (%s)", reply_text(trigger, "name"), reply_text(trigger, "state"),
+               reply_text(trigger, "when"));
+    if (*reply_text(trigger, "last_fired"))
+        print_line("  Last fired: %s ago", format_distance(trigger, "last_fired", span));
+    if (*reply_text(trigger, "held_until"))
+        print_line("  Held back:  for %s more", format_distance(trigger, "held_until", span));
+    if (*reply_text(trigger, "error"))
+        print_line("  Error:      %s", reply_text(trigger, "error"));
+}
+
 static void print_status(const json_t *status) {
-    const json_t *recording;
+    const json_t *recording, *trigger;
     size_t i;
 
     print_daemon(status);
@@ -110,6 +123,9 @@ static void print_status(const json_t *status) {
         putchar('\n');
         print_recording(recording);
     }
+    putchar('\n');
+    json_array_foreach(json_object_get(status, "triggers"), i, trigger)
+        print_trigger(trigger);
 }
 
 int command_status(int argc, char **argv) {

@@ -178,13 +178,17 @@ static int trigger_choose_recording(TriggerSettings *trigger, const Settings *se
     return 0;
 }
 
+int trigger_settings_finish(TriggerSettings *trigger, const Settings *settings, Error *error) {
+    int r = trigger_check(trigger, error);
+
+    return r >= 0 && trigger->enabled ? trigger_choose_recording(trigger, settings, error) : r;
+}
+
 int settings_finish_triggers(Settings *settings, Error *error) {
     for (size_t i = 0; i < settings->n_triggers; i++) {
         TriggerSettings *trigger = &settings->triggers[i];
 
-        int r = trigger_check(trigger, error);
-        if (r >= 0 && trigger->enabled)
-            r = trigger_choose_recording(trigger, settings, error);
+        int r = trigger_settings_finish(trigger, settings, error);
         if (r < 0) {
             error_prefix(error, "%s: [Trigger %s]", trigger->origin, trigger->name);
             return r;
@@ -197,7 +201,14 @@ int settings_finish_triggers(Settings *settings, Error *error) {
         /* Two alerts in a row may well be about two things. */
         trigger_settings_init(manual, TRIGGER_MANUAL);
         manual->cooldown = 0;
-        trigger_choose_recording(manual, settings, NULL);
+
+        /* A short KeepFor= must not rule out a trigger that nobody has configured. */
+        const RecordingSettings *recording = default_recording(settings);
+        if (recording) {
+            manual->recording = xstrdup(recording->name);
+            manual->after = MIN(manual->after, recording->keep_for / 2);
+            manual->before = MIN(manual->before, recording->keep_for - manual->after);
+        }
     }
     return 0;
 }

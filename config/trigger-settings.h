@@ -52,7 +52,9 @@ const char *symptom_name(Symptom symptom);
 /* With the defaults. */
 void trigger_settings_init(TriggerSettings *trigger, const char *name);
 
-/* Checks every trigger and settles its recording, once all files have been read. */
+/* Checks a trigger and settles its recording; the second does so for all, and adds the manual one.
+ */
+int trigger_settings_finish(TriggerSettings *trigger, const Settings *settings, Error *error);
 int settings_finish_triggers(Settings *settings, Error *error);
 
 /* Whether a watch can carry on when its settings change from `a` to `b`. */

@@ -13,6 +13,7 @@
 #include "common/sysroot.h"
 #include "common/text.h"
 #include "daemon/control/control.h"
+#include "daemon/incidents/triggers.h"
 #include "daemon/status.h"
 
 void manager_review(Manager *manager) {
@@ -66,6 +67,7 @@ static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo
         return 0;
 
     sd_notify(false, "STOPPING=1");
+    triggers_wind_down(manager->triggers);
     for (Rolling *rolling = manager->context.rollings, *next; rolling; rolling = next) {
         next = rolling->next;
         rolling_retire(rolling);
@@ -185,10 +187,12 @@ static int manager_start(Manager *manager, Error *error) {
 
     for (size_t i = 0; i < manager->settings.n_recordings; i++)
         rolling_new(context, &manager->settings.recordings[i], false, "the daemon started");
+    manager->triggers = triggers_new(manager);
     return 0;
 }
 
 static void manager_done(Manager *manager) {
+    triggers_free(manager->triggers);
     control_free(manager->control);
     store_free(manager->context.store);
     governor_done(&manager->governor);

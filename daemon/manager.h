@@ -5,6 +5,7 @@
 #include "daemon/governor.h"
 
 typedef struct Control Control;
+typedef struct Triggers Triggers;
 
 typedef struct Manager {
     char *settings_path;
@@ -14,6 +15,7 @@ typedef struct Manager {
     RollingContext context;
     Governor governor;
     Control *control;
+    Triggers *triggers;
 
     int clock_fd;
     sd_event_source *clock_source;

@@ -7,6 +7,7 @@
 #include "common/strv.h"
 #include "common/text.h"
 #include "daemon/control/control.h"
+#include "daemon/incidents/triggers.h"
 #include "daemon/manager.h"
 
 static int recording_check_events(const RecordingSettings *recording, Error *error) {
@@ -127,6 +128,7 @@ int manager_reload(Manager *manager, json_t **ret, Error *error) {
 
     sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, clock_now() / NSEC_PER_USEC);
     int r = manager_take_settings(manager, outcome, error);
+    triggers_configure(manager->triggers);
     sd_notify(false, "READY=1");
 
     if (r < 0) {

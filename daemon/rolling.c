@@ -257,11 +257,20 @@ void rolling_clock_changed(Rolling *rolling) {
     rolling_update(rolling);
 }
 
+static double rolling_rate_factor(const Rolling *rolling) {
+    const Sampling *sampling = &rolling->settings.sampling;
+    double own = (double)(sampling->frequency ?: SAMPLING_FREQUENCY_DEFAULT);
+
+    if (rolling->incident_frequency == 0)
+        return rolling->context->rate_factor;
+    return sampling->period > 0 ? 1 : MAX((double)rolling->incident_frequency / own, 1);
+}
+
 void rolling_apply_rate(Rolling *rolling) {
     Error error;
 
     if (rolling_is_sampling(rolling) &&
-        recording_scale_rate(rolling->recording, rolling->context->rate_factor, &error) < 0)
+        recording_scale_rate(rolling->recording, rolling_rate_factor(rolling), &error) < 0)
         rolling_complain(rolling, "rate-failed", error.message, false);
 }
 

@@ -32,6 +32,7 @@ struct Rolling {
     bool ended; /* its processes have exited, and their ids may go to others */
     const char *start_reason;
     uint64_t started;
+    uint64_t incident_frequency; /* what an incident asks for, whatever the budget; or 0 */
 
     unsigned n_failures; /* in a row */
     uint64_t retry_at;   /* not 0 from a failure until the next start */

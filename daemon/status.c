@@ -6,6 +6,7 @@
 #include "common/text.h"
 #include "common/timespan.h"
 #include "daemon/control/control.h"
+#include "daemon/incidents/triggers.h"
 #include "daemon/schedule.h"
 
 json_t *wall_to_json(uint64_t wall) {
@@ -125,11 +126,13 @@ json_t *status_to_json(Manager *manager) {
         }
     }
 
+    json_t *triggers = triggers_to_json(manager->triggers, &healthy);
     json_t *status = json_pack("{s:b, s:s, s:i, s:o}", "healthy", healthy, "version", TACHO_VERSION,
                                "pid", getpid(), "started", wall_to_json(manager->started_wall));
     json_object_set_new(status, "cost", cost_to_json(manager));
     json_object_set_new(status, "store", store_to_json(manager->context.store));
     json_object_set_new(status, "recordings", recordings);
+    json_object_set_new(status, "triggers", triggers);
     put_count(status, "captures", manager->control->n_captures);
     put_count(status, "dumps", manager->control->n_dumps);
     return status;

@@ -5,7 +5,8 @@ paths = {
 }
 unit_dir = get_option('unit_dir')
 
-foreach unit : ['tacho.service', 'tacho-capture@.service', 'tacho-ship.service']
+foreach unit : ['tacho.service', 'tacho-capture@.service', 'tacho-ship.service',
+                'tacho-trigger@.service']
   configure_file(input: unit + '.in', output: unit, configuration: paths, install_dir: unit_dir)
 endforeach
 install_data('tacho.socket', 'tacho-capture@.timer', 'tacho-ship.timer', install_dir: unit_dir)

@@ -2,6 +2,7 @@ sources += files(
   'architecture.c',
   'capability.c',
   'cgroup.c',
+  'checkup.c',
   'cpu-id.c',
   'cpuinfo.c',
   'gauge.c',

@@ -152,6 +152,14 @@ static const VarlinkMethod methods[] = {
     {"Resume", method_resume, {{"recordings", VARLINK_STRINGS, false}}},
     {"Status", method_status, {{0}}},
     {"StopCapture", method_stop_capture, {{"id", VARLINK_INT, true}}},
+    {"Trigger",
+     method_trigger,
+     {{"trigger", VARLINK_STRING, false},
+      {"reason", VARLINK_STRING, false},
+      {"recording", VARLINK_STRING, false},
+      {"before", VARLINK_STRING, false},
+      {"after", VARLINK_STRING, false},
+      {"wait", VARLINK_BOOL, false}}},
     {0},
 };
 

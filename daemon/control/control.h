@@ -62,6 +62,7 @@ static inline const char *parameter_text(const json_t *parameters, const char *n
 void method_capture(VarlinkCall *call, const json_t *parameters, void *userdata);
 void method_stop_capture(VarlinkCall *call, const json_t *parameters, void *userdata);
 void method_dump(VarlinkCall *call, const json_t *parameters, void *userdata);
+void method_trigger(VarlinkCall *call, const json_t *parameters, void *userdata);
 void method_list(VarlinkCall *call, const json_t *parameters, void *userdata);
 
 void captures_stop(Control *control);

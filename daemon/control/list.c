@@ -1,6 +1,7 @@
 #include "common/alloc.h"
 #include "common/text.h"
 #include "daemon/control/control.h"
+#include "daemon/incidents/triggers.h"
 #include "daemon/status.h"
 
 #define WINDOWS_PER_REPLY 200
@@ -19,25 +20,28 @@ static void listing_free(Listing *listing) {
     free(listing);
 }
 
-static json_t *window_to_json(const char *root, const ListedWindow *window) {
+static json_t *window_to_json(const Manager *manager, const ListedWindow *window) {
     static const char *const states[] = {
         [WINDOW_STATE_FINISHED] = "finished",
         [WINDOW_STATE_OPEN] = "open",
         [WINDOW_STATE_ABANDONED] = "unfinished",
         [WINDOW_STATE_DAMAGED] = "damaged",
     };
-    _cleanup_free_ char *path =
-        window_path(root, window->shelf, window->start_wall, window_kind(window->state));
+    _cleanup_free_ char *path = window_path(store_root(manager->context.store), window->shelf,
+                                            window->start_wall, window_kind(window->state));
 
-    return json_pack("{s:s, s:o, s:o, s:I, s:s, s:o}", "recording", window->shelf, "start",
-                     wall_to_json(window->start_wall), "end", wall_to_json(window->end_wall),
-                     "size", (json_int_t)window->size, "state", states[window->state], "path",
-                     text_to_json(path));
+    json_t *object = json_pack("{s:s, s:o, s:o, s:I, s:s, s:o}", "recording", window->shelf,
+                               "start", wall_to_json(window->start_wall), "end",
+                               wall_to_json(window->end_wall), "size", (json_int_t)window->size,
+                               "state", states[window->state], "path", text_to_json(path));
+    if (streq(window->shelf, INCIDENTS_NAME))
+        triggers_describe_incident(manager->triggers, window->start_wall, object);
+    return object;
 }
 
 static void listing_send(void *userdata) {
     Listing *listing = userdata;
-    const char *root = store_root(listing->control->manager->context.store);
+    const Manager *manager = listing->control->manager;
     size_t end = listing->list.n_windows;
     json_t *windows = json_array();
 
@@ -45,7 +49,7 @@ static void listing_send(void *userdata) {
         end = MIN(end, listing->n_sent + WINDOWS_PER_REPLY);
     while (listing->n_sent < end)
         json_array_append_new(windows,
-                              window_to_json(root, &listing->list.windows[listing->n_sent++]));
+                              window_to_json(manager, &listing->list.windows[listing->n_sent++]));
 
     json_t *reply = json_pack("{s:o}", "windows", windows);
     if (end < listing->list.n_windows)

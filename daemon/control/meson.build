@@ -15,6 +15,7 @@ sources += files(
   'dump.c',
   'list.c',
   'listener.c',
+  'trigger.c',
   'varlink-dispatch.c',
   'varlink-message.c',
   'varlink-server.c',

@@ -1,3 +1,8 @@
 sources += files(
+  'incident-file.c',
+  'incident.c',
+  'logbook.c',
   'rule.c',
+  'triggers.c',
+  'watch.c',
 )

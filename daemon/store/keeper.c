@@ -218,6 +218,8 @@ static int keeper_make_room(Keeper *keeper, Error *error) {
     uint64_t size = st.f_blocks > 0 ? (uint64_t)st.f_blocks * st.f_frsize : INT64_MAX;
     keeper->free = st.f_blocks > 0 ? (uint64_t)st.f_bavail * st.f_frsize : size;
     keeper->max_use = quota_bytes(keeper->rules.max_use, size);
+    keeper_need_shelf(keeper, INCIDENTS_NAME)->rules.max_use =
+        quota_bytes(keeper->rules.incidents_max_use, size) ?: 1;
     uint64_t keep_free =
         MAX(quota_bytes(keeper->rules.keep_free, size), keeper_room_to_finish(keeper));
 

@@ -12,7 +12,7 @@ typedef struct NamedRules {
 } NamedRules;
 
 typedef struct StoreRules {
-    Quota max_use, keep_free;
+    Quota max_use, keep_free, incidents_max_use;
     NamedRules shelves[SETTINGS_RECORDINGS_MAX + 1];
     size_t n_shelves;
 } StoreRules;

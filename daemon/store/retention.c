@@ -35,8 +35,10 @@ Eviction retention_pick(Shelf *shelves, StoreSpace space, StoreClock now) {
 
         if (window && window_expired(window, shelf->rules.keep_for, now))
             return (Eviction){shelf, window, "KeepFor"};
-        if (window && shelf->rules.max_use > 0 && shelf->use > shelf->rules.max_use)
-            return (Eviction){shelf, window, "MaxUse"};
+
+        /* The newest incident stays even if it alone is too big. */
+        if (window && window->next && shelf->rules.max_use > 0 && shelf->use > shelf->rules.max_use)
+            return (Eviction){shelf, window, "IncidentsMaxUse"};
         if (shelf->rules.max_use > 0 || !shelf->windows)
             continue;
 

@@ -137,7 +137,9 @@ static void rules_add_shelf(StoreRules *rules, const char *name, ShelfRules shel
 }
 
 void store_configure(Store *store, const Settings *settings) {
-    store->rules = (StoreRules){.max_use = settings->max_use, .keep_free = settings->keep_free};
+    store->rules = (StoreRules){.max_use = settings->max_use,
+                                .keep_free = settings->keep_free,
+                                .incidents_max_use = settings->incidents_max_use};
 
     for (size_t i = 0; i < settings->n_recordings; i++) {
         const RecordingSettings *recording = &settings->recordings[i];
@@ -146,6 +148,8 @@ void store_configure(Store *store, const Settings *settings) {
                         (ShelfRules){.keep_for = recording->keep_for,
                                      .compress = recording->sampling.compress});
     }
+    rules_add_shelf(&store->rules, INCIDENTS_NAME,
+                    (ShelfRules){.keep_for = settings->incidents_keep_for});
     store_tidy(store);
 }
 
