@@ -14,7 +14,7 @@ typedef struct FinishOptions {
     const Buffer *notes;             /* more notes for the file, or NULL */
 
     /* Where the file is made first if `out_fd` cannot seek. NULL: $TMPDIR or /var/tmp. */
-    const char *spool_directory;
+    const char *scratch_directory;
 
     /* Both may be NULL. `gap` is called for each part of the wanted span that no source covers, and
      * `warn` for a source that is damaged or has vanished. */

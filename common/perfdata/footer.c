@@ -32,11 +32,11 @@ void footer_put_checked(Buffer *out, const PerfSummary *summary, uint64_t notes_
     buffer_put_u64(out, htole64(summary->n_samples));
     buffer_put_u64(out, htole64(summary->n_lost));
     strncpy(buffer_extend(out, BOOT_ID_SIZE), summary->boot_id, BOOT_ID_SIZE);
-    buffer_put_u32(out, htole32(NOTES_VERSION));
+    buffer_put_u64(out, htole64(NOTES_VERSION));
 }
 
-void footer_put_checksum(Buffer *out, uint32_t checksum) {
-    buffer_put_u32(out, htole32(checksum));
+void footer_put_checksum(Buffer *out, uint64_t checksum) {
+    buffer_put_u64(out, htole64(checksum));
     buffer_put(out, magic, sizeof(magic));
 }
 
@@ -53,8 +53,8 @@ int footer_decode(const uint8_t bytes[static FOOTER_SIZE], Footer *ret) {
     ret->summary.n_lost = cursor_u64(&in);
     cursor_copy(&in, ret->summary.boot_id, BOOT_ID_SIZE);
     ret->summary.boot_id[BOOT_ID_SIZE - 1] = '\0';
-    ret->version = cursor_u32(&in);
-    ret->checksum = cursor_u32(&in);
+    ret->version = cursor_u64(&in);
+    ret->checksum = cursor_u64(&in);
     return 0;
 }
 

@@ -3,19 +3,20 @@
 /* What tacho puts after the last feature, where other readers do not look: compressed notes, then a
  * footer that finds them, sums the file up and checks it. */
 
+#include "common/perfdata/checksum.h"
 #include "common/perfdata/header.h"
 #include "common/perfdata/summary.h"
 
 #define NOTES_VERSION 1
-#define FOOTER_SIZE 96
+#define FOOTER_SIZE 104
 
-/* The checksum covers the whole file but for these last bytes: itself and the magic. */
-#define FOOTER_UNCHECKED 12
+/* The checksum covers all but these last bytes, itself and the magic, in the order of writing: from
+ * the end of perf's header on, and then that header. */
+#define FOOTER_UNCHECKED 16
 
 typedef struct Footer {
     PerfSummary summary;
-    uint64_t notes_offset;
-    uint32_t version, checksum;
+    uint64_t notes_offset, version, checksum;
 } Footer;
 
 /* Fills in the span and the boot id. */
@@ -23,7 +24,7 @@ void summary_describe(PerfSummary *summary, const PerfHeader *header);
 
 /* The two parts of the footer. */
 void footer_put_checked(Buffer *out, const PerfSummary *summary, uint64_t notes_offset);
-void footer_put_checksum(Buffer *out, uint32_t checksum);
+void footer_put_checksum(Buffer *out, uint64_t checksum);
 
 /* -EMEDIUMTYPE if these bytes are no footer. */
 int footer_decode(const uint8_t bytes[static FOOTER_SIZE], Footer *ret);

@@ -4,7 +4,6 @@
 #include "common/perfdata/journal.h"
 
 #include <sys/uio.h>
-#include <zlib.h>
 
 #include "common/alloc.h"
 #include "common/io.h"
@@ -37,8 +36,8 @@ void journal_batch_done(JournalBatch *batch) {
     *batch = (JournalBatch){0};
 }
 
-static uint32_t head_checksum(const FrameHead *head) {
-    return crc32_z(0, (const uint8_t *)head, offsetof(FrameHead, head_checksum));
+static uint64_t head_checksum(const FrameHead *head) {
+    return checksum_of(head, offsetof(FrameHead, head_checksum));
 }
 
 static void frame_put_feature(Buffer *out, unsigned bit, const PerfHeader *header) {
@@ -57,11 +56,12 @@ static struct iovec buffer_part(const Buffer *buffer) {
 
 /* The first part is the head, which this completes. */
 static int journal_write(Journal *journal, const struct iovec *parts, int n_parts) {
+    _cleanup_free_ Checksum *checksum = checksum_new();
     FrameHead *head = parts[0].iov_base;
 
     for (int i = 1; i < n_parts; i++)
-        if (parts[i].iov_len > 0)
-            head->body_checksum = crc32_z(head->body_checksum, parts[i].iov_base, parts[i].iov_len);
+        checksum_add(checksum, parts[i].iov_base, parts[i].iov_len);
+    head->body_checksum = checksum_value(checksum);
     head->head_checksum = head_checksum(head);
 
     ssize_t written = TEMP_FAILURE_RETRY(writev(journal->fd, parts, n_parts));
@@ -179,7 +179,7 @@ static int frame_read_head(const PerfFile *file, uint64_t offset, FrameHead *ret
     if (r < 0)
         return r;
 
-    uint32_t checksum = head_checksum(ret);
+    uint64_t checksum = head_checksum(ret);
     for (uint64_t *word = (uint64_t *)ret; file->swap && word < (uint64_t *)(ret + 1); word++)
         *word = bswap_64(*word);
     if (ret->head_checksum != checksum)
@@ -196,15 +196,17 @@ static int frame_load_body(PerfFile *file, const FrameHead *head, uint64_t offse
     _cleanup_(buffer_done) Buffer storage = {0};
     Extent records = {offset, head->records_size};
     Extent rest = {offset + records.size, head->notes_size + head->features_size};
-    uint32_t checksum = 0;
+    _cleanup_free_ Checksum *checksum = checksum_new();
     Cursor in;
 
-    int r = perf_file_checksum(file, records, &checksum);
+    int r = perf_file_checksum(file, records, checksum);
     if (r >= 0)
         r = perf_file_view(file, rest, &storage, &in);
     if (r < 0)
         return r;
-    if (crc32_z(checksum, in.at, in.left) != head->body_checksum)
+
+    checksum_add(checksum, in.at, in.left);
+    if (checksum_value(checksum) != head->body_checksum)
         return -EBADMSG;
 
     if (records.size > 0)

@@ -115,7 +115,8 @@ static int load_notes(PerfFile *file) {
 
     uint64_t offset = file->footer.notes_offset;
     if (file->footer.version != NOTES_VERSION)
-        perf_file_damaged(file, offset, "the notes are of version %u, which takes a newer tacho",
+        perf_file_damaged(file, offset,
+                          "the notes are of version %" PRIu64 ", which takes a newer tacho",
                           file->footer.version);
     else if (perf_file_view(file, (Extent){offset, file->size - FOOTER_SIZE - offset}, &compressed,
                             &in) < 0 ||

@@ -1,5 +1,6 @@
 sources += files(
   'build-id.c',
+  'checksum.c',
   'feature-events.c',
   'feature-pmus.c',
   'feature-topology.c',

@@ -1,17 +1,10 @@
 #include "common/perfdata/note-merger.h"
 
-#include <zlib.h>
-
 #include "common/perfdata/feature.h"
 #include "common/perfdata/footer.h"
 #include "common/text.h"
 
 #define PENDING_MAX (256 * KIB)
-
-static uint64_t note_digest(const Note *note) {
-    return (uint64_t)crc32_z(note->type, note->data, note->size) << 32 |
-           adler32_z(1, note->data, note->size);
-}
 
 static bool note_merger_wants(NoteMerger *merger, const Note *note, uint64_t since,
                               uint64_t until) {
@@ -19,7 +12,7 @@ static bool note_merger_wants(NoteMerger *merger, const Note *note, uint64_t sin
         (note->type == NOTE_REMARK && note->time == 0)) {
         size_t known = merger->timeless.count;
 
-        u64map_put(&merger->timeless, note_digest(note), 1);
+        u64map_put(&merger->timeless, checksum_of(note->data, note->size), 1);
         return merger->timeless.count > known;
     }
     return note->time == 0 || (note->time >= since && note->time <= until);

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <zlib.h>
 
 #include "common/alloc.h"
 #include "common/perfdata/feature.h"
@@ -54,7 +53,7 @@ int perf_file_view(const PerfFile *file, Extent extent, Buffer *storage, Cursor 
     return perf_file_read(file, extent.offset, data, extent.size);
 }
 
-int perf_file_checksum(const PerfFile *file, Extent extent, uint32_t *checksum) {
+int perf_file_checksum(const PerfFile *file, Extent extent, Checksum *checksum) {
     uint8_t block[32 * KIB];
 
     for (uint64_t done = 0; done < extent.size; done += sizeof(block)) {
@@ -63,7 +62,7 @@ int perf_file_checksum(const PerfFile *file, Extent extent, uint32_t *checksum) 
         int r = perf_file_read(file, extent.offset + done, block, n);
         if (r < 0)
             return r;
-        *checksum = crc32_z(*checksum, block, n);
+        checksum_add(checksum, block, n);
     }
     return 0;
 }

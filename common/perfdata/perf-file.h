@@ -49,8 +49,8 @@ int perf_file_read(const PerfFile *file, uint64_t offset, void *data, size_t siz
 /* The same into `storage`, with a cursor over it. -EFBIG past SECTION_SIZE_MAX. */
 int perf_file_view(const PerfFile *file, Extent extent, Buffer *storage, Cursor *ret);
 
-/* Continues a CRC-32 over a part of the file. */
-int perf_file_checksum(const PerfFile *file, Extent extent, uint32_t *checksum);
+/* Adds a part of the file to a checksum. */
+int perf_file_checksum(const PerfFile *file, Extent extent, Checksum *checksum);
 
 /* Ignores a feature that is unknown or comes twice. `offset` is for reporting damage. */
 void perf_file_add_feature(PerfFile *file, uint64_t bit, Cursor body, uint64_t offset);

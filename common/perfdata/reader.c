@@ -119,9 +119,13 @@ static int reader_load(Reader *reader, Error *error) {
     const struct perf_event_attr *first = &file->header.events[0].attr;
     reader->sorts = first->sample_id_all && !file->has_footer && file->layout != LAYOUT_JOURNAL;
 
-    if (file->has_footer)
-        r = perf_file_checksum(file, (Extent){0, file->extents[0].offset},
-                               &reader->stream.checksum);
+    if (!file->has_footer)
+        return 0;
+
+    reader->stream.checksum = checksum_new();
+    r = perf_file_checksum(file,
+                           (Extent){PERF_HEADER_SIZE, file->extents[0].offset - PERF_HEADER_SIZE},
+                           reader->stream.checksum);
     return r < 0 ? error_set(error, r, "%m") : 0;
 }
 
@@ -217,7 +221,7 @@ static bool reader_decode(Reader *reader, struct perf_event_header *bytes, Recor
 
 static void reader_end(Reader *reader) {
     PerfFile *file = &reader->file;
-    uint32_t checksum = reader->stream.checksum;
+    Checksum *checksum = reader->stream.checksum;
 
     reader->ended = true;
     order_end_file(&reader->queue);
@@ -226,8 +230,9 @@ static void reader_end(Reader *reader) {
 
     uint64_t from = file->extents[0].offset + file->extents[0].size;
     uint64_t to = file->size - FOOTER_UNCHECKED;
-    int r = perf_file_checksum(file, (Extent){from, to - from}, &checksum);
-    if (r < 0 || checksum != file->footer.checksum)
+    if (perf_file_checksum(file, (Extent){from, to - from}, checksum) < 0 ||
+        perf_file_checksum(file, (Extent){0, PERF_HEADER_SIZE}, checksum) < 0 ||
+        checksum_value(checksum) != file->footer.checksum)
         perf_file_damaged(file, to, "the checksum does not match what comes before it");
 }
 

@@ -1,7 +1,5 @@
 #include "common/perfdata/stream.h"
 
-#include <zlib.h>
-
 #include "common/alloc.h"
 #include "common/perfdata/format.h"
 #include "common/perfdata/record.h"
@@ -17,6 +15,7 @@ void stream_done(RecordStream *stream) {
     free(stream->stored.data);
     free(stream->expanded.data);
     free(stream->aligned);
+    free(stream->checksum);
 }
 
 Cursor stream_body(const RecordStream *stream, const struct perf_event_header *record) {
@@ -93,8 +92,8 @@ static int stream_read(RecordStream *stream) {
     int r = perf_file_read(stream->file, stream->unread.offset, buffer->data + buffer->end, n);
     if (r < 0)
         return r == -ENODATA ? stream_damaged(stream, "the file shrank while it was read") : r;
-    if (stream->file->has_footer)
-        stream->checksum = crc32_z(stream->checksum, buffer->data + buffer->end, n);
+    if (stream->checksum)
+        checksum_add(stream->checksum, buffer->data + buffer->end, n);
 
     buffer->end += n;
     stream->unread.offset += n;

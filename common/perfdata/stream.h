@@ -16,7 +16,7 @@ typedef struct StreamBuffer {
 typedef struct RecordStream {
     PerfFile *file;
     bool leave_compressed;
-    uint32_t checksum; /* goes on over all that is read, if the file has a footer */
+    Checksum *checksum; /* takes in all that is read, and is freed with the stream; or NULL */
 
     uint64_t offset; /* of the last record, or of the compressed one that it ended in */
     bool ended;

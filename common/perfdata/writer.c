@@ -1,7 +1,6 @@
 #include "common/perfdata/writer.h"
 
 #include <fcntl.h>
-#include <zlib.h>
 
 #include "common/io.h"
 #include "common/perfdata/feature.h"
@@ -29,7 +28,7 @@ void writer_put(Writer *writer, const void *data, size_t size) {
     if (size == 0)
         return;
 
-    writer->checksum = crc32_z(writer->checksum, data, size);
+    checksum_add(writer->checksum, data, size);
     writer->size += size;
 
     if (writer->pending.size + size > WRITE_SIZE)
@@ -106,14 +105,14 @@ int writer_begin(Writer *writer, int fd, const PerfHeader *header, const FinishO
                  Error *error) {
     _cleanup_(buffer_done) Buffer attrs = {0};
 
-    *writer = (Writer){.options = options, .fd = fd, .scratch_fd = -1};
+    *writer = (Writer){.options = options, .fd = fd, .scratch_fd = -1, .checksum = checksum_new()};
     if (options->pipe)
         return writer_begin_pipe(writer, header, error);
 
     off_t start = lseek(fd, 0, SEEK_CUR);
     if (start >= 0 && !(fcntl(fd, F_GETFL) & O_APPEND))
         writer->start = start;
-    else if ((writer->scratch_fd = scratch_open(options->spool_directory, error)) < 0)
+    else if ((writer->scratch_fd = scratch_open(options->scratch_directory, error)) < 0)
         return writer->scratch_fd;
 
     buffer_put_zeros(&writer->pending, PERF_HEADER_SIZE);
@@ -183,9 +182,8 @@ static void writer_end_file(Writer *writer, const PerfHeader *header, const Buff
     footer_put_checked(&out, summary, writer->size);
     writer_put(writer, notes->data, notes->size);
     writer_put_buffer(writer, &out);
-    footer_put_checksum(&out,
-                        crc32_combine(crc32_z(0, (const uint8_t *)words, sizeof(words)),
-                                      writer->checksum, (z_off_t)(writer->size - sizeof(words))));
+    checksum_add(writer->checksum, words, sizeof(words));
+    footer_put_checksum(&out, checksum_value(writer->checksum));
     writer_put_buffer(writer, &out);
     writer_flush(writer);
 
@@ -220,4 +218,5 @@ int writer_end(Writer *writer, const PerfHeader *header, const Buffer *notes, Fi
 void writer_done(Writer *writer) {
     closep(&writer->scratch_fd);
     buffer_done(&writer->pending);
+    free(writer->checksum);
 }

@@ -13,8 +13,8 @@ typedef struct Writer {
 
     Buffer pending;
     uint64_t size, data_offset, attrs_offset;
-    uint32_t checksum; /* of what has been written after the header */
-    int failure;       /* the first; later writes do nothing */
+    Checksum *checksum; /* of what has been written after the header */
+    int failure;        /* the first; later writes do nothing */
 } Writer;
 
 #define WRITER_INIT ((Writer){.fd = -1, .scratch_fd = -1})

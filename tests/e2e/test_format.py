@@ -13,6 +13,7 @@ from harness import (SOURCE, TACHO, needs_root, new_perf, outside_data, perf_sam
                      perfparser_sample_count, run, tacho, tacho_json, wait_for)
 
 FIXTURES = SOURCE / "tests" / "fuzz" / "seeds"
+FOOTER_SIZE = 104
 I386, S390, ARM, X86_64, AARCH64 = 3, 22, 40, 62, 183
 
 # What other tools wrote: samples and machine.
@@ -112,7 +113,7 @@ def test_topology_of_other_tools_files():
 
 
 def test_bitmap_of_a_32_bit_big_endian_writer(tmp_path):
-    data = bytearray((FIXTURES / "perfdata" / "big.data").read_bytes()[:-96])
+    data = bytearray((FIXTURES / "perfdata" / "big.data").read_bytes()[:-FOOTER_SIZE])
     data[72:80] = data[76:80] + data[72:76]
     (tmp_path / "in").write_bytes(data)
     info = tacho_json("info", tmp_path / "in")
@@ -120,7 +121,7 @@ def test_bitmap_of_a_32_bit_big_endian_writer(tmp_path):
 
 
 def test_header_without_a_bitmap_names_no_machine(tmp_path):
-    data = bytearray((FIXTURES / "perfdata" / "little.data").read_bytes()[:-96])
+    data = bytearray((FIXTURES / "perfdata" / "little.data").read_bytes()[:-FOOTER_SIZE])
     struct.pack_into("<Q", data, 8, 72)
     (tmp_path / "in").write_bytes(data)
     info = tacho_json("info", tmp_path / "in")

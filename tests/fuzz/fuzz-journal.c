@@ -1,5 +1,3 @@
-#include <zlib.h>
-
 #include "common/alloc.h"
 #include "tests/fuzz/finish.h"
 
@@ -24,8 +22,8 @@ static void repair_checksums(uint8_t *data, size_t size) {
         if (body > size - at - sizeof(head))
             return;
 
-        head[BODY_CHECKSUM] = crc32_z(0, data + at + sizeof(head), body);
-        head[HEAD_CHECKSUM] = crc32_z(0, (uint8_t *)head, HEAD_CHECKSUM * sizeof(uint64_t));
+        head[BODY_CHECKSUM] = checksum_of(data + at + sizeof(head), body);
+        head[HEAD_CHECKSUM] = checksum_of(head, HEAD_CHECKSUM * sizeof(uint64_t));
         memcpy(data + at, head, sizeof(head));
         at += sizeof(head) + body;
     }
