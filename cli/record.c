@@ -8,6 +8,7 @@
 #include "cli/terminal.h"
 #include "cli/workload.h"
 #include "common/clock.h"
+#include "common/io.h"
 #include "common/log.h"
 #include "common/strv.h"
 #include "daemon/recorder/recorder.h"
@@ -204,7 +205,7 @@ static int record_run(RecordRun *run) {
 
     /* A limit on file size is to be a failed write like any other. */
     signal(SIGXFSZ, SIG_IGN);
-    recorder_raise_file_limit();
+    io_raise_open_limit();
     r = record_watch_signals(run);
     if (r < 0)
         return error_set(error, r, "cannot set up the event loop: %m; check 'ulimit -n'");

@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <sys/resource.h>
 
 #include "collectors/bpf/program.h"
 #include "common/alloc.h"
@@ -49,13 +48,6 @@ void recorder_free(Recorder *recorder) {
     recorder_close(recorder);
     sd_event_unref(recorder->loop);
     free(recorder);
-}
-
-void recorder_raise_file_limit(void) {
-    struct rlimit limit;
-
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
 }
 
 uint64_t recorder_cpu_time(Recorder *recorder) {

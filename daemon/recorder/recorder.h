@@ -69,9 +69,6 @@ Recorder *recorder_new(sd_event *loop);
 void recorder_free(Recorder *recorder);
 DEFINE_CLEANUP(Recorder *, recorder_free)
 
-/* Events take descriptors by the CPU, more than the usual soft limit allows on a large host. */
-void recorder_raise_file_limit(void);
-
 /* CPU time spent on recording by this process, its children and its BPF programs. */
 uint64_t recorder_cpu_time(Recorder *recorder);
 
