@@ -194,8 +194,9 @@ static const Model models[] = {
 };
 
 static void make_model(const Model *model, int threads) {
-    static const FakeRate cycles[] = {{0x11, 1000}, {0x3c, 1000},  {0x20003c, 1000}, {0x76, 1000},
-                                      {0x23, 100},  {0x400, 4000}, {0x3d, 2000}, {0x10, 1}, {0x8162, 1},     {0}};
+    static const FakeRate cycles[] = {
+        {0x11, 1000},  {0x3c, 1000}, {0x20003c, 1000}, {0x76, 1000}, {0x23, 100},
+        {0x400, 4000}, {0x3d, 2000}, {0x10, 1},        {0x8162, 1},  {0}};
 
     assert_int_equal(tree_teardown(NULL) | tree_setup(NULL), 0);
     fake_cpus(threads, threads);

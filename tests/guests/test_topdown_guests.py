@@ -1,0 +1,89 @@
+"""Topdown on an emulated PMU, and on a host whose units and CPUs come and go."""
+
+import pytest
+
+from harness import tacho_json
+from metric_tables import SHARES, SOFTWARE, metric, share, write_tables
+
+# QEMU counts a cycle each nanosecond. The other events open and stay at zero.
+UNUSED = [{"EventName": f"unused_{code}", "EventCode": hex(code)} for code in range(0x40, 0x4c)]
+EMULATED = UNUSED + [
+    {"EventName": "user_or_kernel", "EventCode": "0x11"},
+    share("frontend_bound", "cpu_cycles:k / user_or_kernel"),
+    share("backend_bound", "1 - frontend_bound"),
+    share("gigahertz", "cpu_cycles / duration_time / 1e9", "Wide"),
+    share("nothing", " + ".join(event["EventName"] for event in UNUSED), "Wide"),
+]
+
+
+def test_stall_events_that_do_not_count(arm64):
+    """By its description this Neoverse N1 could tell stalled cycles."""
+    described, = (pmu for pmu in arm64.json("tacho host --json --root /")["pmus"] if "cpuid" in pmu)
+    assert described["topdown"] == "json-metrics"
+
+    tried, = (pmu for pmu in arm64.json("tacho host --json")["pmus"] if "cpuid" in pmu)
+    assert tried["topdown"] == "unavailable"
+    assert "neoverse-n1 failed a trial" in tried["topdown_reason"]
+
+
+def test_emulated_pmu_takes_turns_beside_the_sampler(arm64, tmp_path):
+    tables = arm64.put(write_tables(tmp_path / "emulated", EMULATED, midr="0x410fd0c0"))
+    arm64.run(f"tacho record -e cycles -F 99 --stacks none --topdown --metric-tables {tables} "
+              "--metric wide -d 2s -o topdown.data")
+    path = arm64.get("topdown.data")
+
+    pmu, = tacho_json("topdown", "--by", "socket", path)["pmus"]
+    assert (pmu["name"], pmu["mechanism"]) == ("armv8_pmuv3", "json-metrics")
+    assert 0 < pmu["shares"]["frontend_bound"] <= 1
+    assert 0 < pmu["measured"] < 0.5
+    assert metric(pmu, "nothing") == 0
+    assert [metric(row, "gigahertz") for row in pmu["rows"]] == pytest.approx([1, 1], rel=0.3)
+    assert tacho_json("info", path)["samples"] > 0
+
+
+def test_readings_of_a_big_endian_host(s390x, tmp_path):
+    tables = s390x.put(write_tables(tmp_path / "software", SOFTWARE))
+    s390x.run(f"tacho record --stacks none --topdown --metric-tables {tables} -o topdown.data "
+              "-- ls /")
+    pmu, = tacho_json("topdown", s390x.get("topdown.data"))["pmus"]
+    assert pmu["shares"] == pytest.approx(SHARES)
+
+
+def count_around(guest, tables, options, script):
+    """`settle` in the script waits for tacho to have taken a few more readings."""
+    return guest.json(f"""
+        tacho topdown -d 5min -I 200ms --json --metric-tables {tables} -M work {options} &
+        counter=$!
+        settle() {{
+            for i in 1 2 3 4; do
+                until grep -q sigtimedwait /proc/$counter/wchan; do sleep 0.1; done
+                sleep 0.25
+            done
+        }}
+        settle
+        {script}
+        kill $counter
+        wait $counter""")["pmus"]
+
+
+def test_unit_across_a_restart_and_cpu_hotplug(amd64, tmp_path):
+    tables = amd64.put(write_tables(tmp_path / "software", SOFTWARE))
+
+    # The unit's only work is to touch 2560 pages on CPU 3 whenever it is told to.
+    amd64.run("""
+        mkfifo ask done
+        systemd-run -q --unit touch --working-directory /work sh -c 'while :; do read x <ask
+            taskset -c 3 dd if=/dev/zero of=/dev/null bs=10M count=1; echo >done; done'""")
+    work = "echo >ask; read x <done"
+    online = "/sys/devices/system/cpu/cpu3/online"
+    try:
+        once, = count_around(amd64, tables, "--unit touch", work)
+        thrice, = count_around(amd64, tables, "--unit touch", f"""
+            {work}
+            systemctl restart touch; settle; {work}
+            echo 0 >{online}; echo 1 >{online}; settle; {work}""")
+    finally:
+        amd64.run(f"echo 1 >{online}; systemctl stop touch; rm ask done")
+
+    assert once["shares"] == pytest.approx(SHARES)
+    assert metric(thrice, "faults") / metric(once, "faults") == pytest.approx(3, abs=0.4)
