@@ -32,8 +32,9 @@ int counter_group_open(const TopdownRecipe *recipe, const TopdownGroup *events,
         group.fds[group.n_fds++] = fd;
     }
 
-    if (!options.from_exec && ioctl(group.fds[0], PERF_EVENT_IOC_ENABLE, 0) < 0)
-        return error_set_errno(error, "cannot start the counters: %m");
+    int r = options.from_exec ? 0 : counter_group_switch(&group, true);
+    if (r < 0)
+        return error_set(error, r, "cannot start the counters: %m");
 
     *ret = TAKE_STRUCT(group);
     return 0;
@@ -43,6 +44,12 @@ int counter_group_open(const TopdownRecipe *recipe, const TopdownGroup *events,
 void counter_group_done(CounterGroup *group) {
     while (group->n_fds > 0)
         close(group->fds[--group->n_fds]);
+}
+
+int counter_group_switch(const CounterGroup *group, bool on) {
+    int r = ioctl(group->fds[0], on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+
+    return r < 0 ? negative_errno() : 0;
 }
 
 int counter_group_read(const CounterGroup *group, TopdownCounts *ret) {

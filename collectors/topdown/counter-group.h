@@ -23,6 +23,8 @@ int counter_group_open(const TopdownRecipe *recipe, const TopdownGroup *events,
                        Error *error);
 void counter_group_done(CounterGroup *group);
 
+int counter_group_switch(const CounterGroup *group, bool on);
+
 /* The totals since it was opened. -ENOSPC if it is pinned and the PMU has no room for it. -ENODEV
  * if the kernel has taken it apart, as it does when the CPU goes offline. */
 int counter_group_read(const CounterGroup *group, TopdownCounts *ret);

@@ -22,6 +22,7 @@ struct TopdownCounters {
     Station *stations;
     size_t n_stations;
     uint64_t last_read;
+    uint64_t rested; /* since then */
 };
 
 static void station_done(Station *station, const TopdownPlan *plan) {
@@ -78,8 +79,23 @@ void topdown_counters_free(TopdownCounters *counters) {
     free(counters);
 }
 
+static void switch_all(TopdownCounters *counters, bool on) {
+    for (size_t i = 0; i < counters->n_stations; i++)
+        for (size_t g = 0; g < counters->choice->plan->n_groups; g++)
+            counter_group_switch(&counters->stations[i].groups[g].counters, on);
+}
+
 static uint64_t gain(uint64_t now, uint64_t before) {
     return now > before ? now - before : 0;
+}
+
+void topdown_counters_rest(TopdownCounters *counters) {
+    switch_all(counters, false);
+}
+
+void topdown_counters_resume(TopdownCounters *counters) {
+    switch_all(counters, true);
+    counters->rested = gain(clock_now(), counters->last_read);
 }
 
 /* Adds what the group has gained to `sum`, and returns how long it was enabled meanwhile. A read
@@ -119,6 +135,19 @@ static size_t find_starved(const TopdownCounters *counters, const uint64_t *long
     return size;
 }
 
+static void put_row(Buffer *into, const TopdownPlan *plan, HostCpu place, TopdownCounts *row,
+                    double stretch) {
+    bool any = false;
+
+    for (size_t g = 0; g < plan->n_groups; g++) {
+        row[g].enabled += (uint64_t)((double)row[g].enabled * stretch);
+        any |= row[g].enabled > 0;
+    }
+    if (any)
+        topdown_reading_put_row(into, plan, place, row);
+    memset(row, 0, plan->n_groups * sizeof(*row));
+}
+
 TopdownHealth topdown_counters_read(TopdownCounters *counters, Buffer *into) {
     const TopdownScope *scope = counters->choice->scope;
     const TopdownPlan *plan = counters->choice->plan;
@@ -126,10 +155,12 @@ TopdownHealth topdown_counters_read(TopdownCounters *counters, Buffer *into) {
     _cleanup_free_ uint64_t *longest_wait = NEW(uint64_t, plan->n_groups);
     _cleanup_free_ bool *ran = NEW(bool, plan->n_groups);
     bool always_on = !topdown_scope_is_tasks(scope) && !topdown_scope_is_cgroup(scope);
-    uint64_t now = clock_now(), row_enabled = 0;
+    uint64_t now = clock_now(), duration = gain(now, TAKE_VALUE(counters->last_read, now));
+    uint64_t rested = TAKE_VALUE(counters->rested, 0);
+    double stretch = duration > rested ? (double)rested / (double)(duration - rested) : 0;
     TopdownHealth health = {0};
 
-    topdown_reading_put_head(into, plan, now - TAKE_VALUE(counters->last_read, now));
+    topdown_reading_put_head(into, plan, duration);
     for (size_t i = 0; i < counters->n_stations; i++) {
         Station *station = &counters->stations[i];
 
@@ -137,17 +168,13 @@ TopdownHealth topdown_counters_read(TopdownCounters *counters, Buffer *into) {
             uint64_t enabled = collect(&station->groups[g], &row[g], &health);
 
             health.broken |= always_on && enabled == 0;
+            health.multiplexed |= row[g].running < row[g].enabled / 10 * 9;
             longest_wait[g] = MAX(longest_wait[g], enabled);
             ran[g] |= row[g].running > 0;
-            row_enabled += enabled;
         }
-
-        if (i + 1 < counters->n_stations &&
-            topdown_place_compare(&station->place, &station[1].place) == 0)
-            continue;
-        if (TAKE_VALUE(row_enabled, 0) > 0)
-            topdown_reading_put_row(into, plan, station->place, row);
-        memset(row, 0, plan->n_groups * sizeof(*row));
+        if (i + 1 == counters->n_stations ||
+            topdown_place_compare(&station->place, &station[1].place) != 0)
+            put_row(into, plan, station->place, row, stretch);
     }
 
     health.starved_size = find_starved(counters, longest_wait, ran);

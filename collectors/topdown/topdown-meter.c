@@ -14,11 +14,15 @@
 #include "common/perfdata/notes.h"
 #include "common/perfdata/topdown-tally.h"
 #include "common/text.h"
+#include "common/u64map.h"
 
 /* A reading interrupts every CPU and takes room. So the time between two grows with the meter's
  * age: a capture gets every second, a recording that runs all day every tenth. */
 #define INTERVAL_MAX (10 * NSEC_PER_SEC)
 #define INTERVALS_PER_AGE 10
+
+/* How often the meter is called. Its calls are early or late by less than half of that. */
+#define TICK NSEC_PER_SEC
 
 /* The measuring of one core PMU. */
 typedef struct Gauge {
@@ -28,6 +32,10 @@ typedef struct Gauge {
     int failure;               /* to open counters that the host has */
     bool confirmed;
     bool plan_is_noted;
+
+    uint64_t next_reading;
+    uint64_t earliest_reading; /* a rest must be followed by enough counting to stand for it */
+    bool resting;
 } Gauge;
 
 struct TopdownMeter {
@@ -44,13 +52,16 @@ struct TopdownMeter {
     bool starting;
 
     bool new_window; /* which has none of the plans yet */
-    uint64_t born, last_reading;
+    bool may_rest;
+    uint64_t born;
 };
 
 static void gauge_stop(Gauge *gauge) {
     topdown_counters_freep(&gauge->counters);
     gauge->counters = NULL;
     buffer_done(&gauge->reading);
+    gauge->resting = false;
+    gauge->next_reading = gauge->earliest_reading = 0;
 }
 
 static void gauge_start(Gauge *gauge) {
@@ -157,7 +168,7 @@ int topdown_meter_new(const Sampling *sampling, pid_t command, TopdownMeter **re
 
     sampling_copy(&meter->sampling, sampling);
     topdown_scope_init(&meter->scope, &meter->sampling, command);
-    meter->born = meter->last_reading = clock_now();
+    meter->born = clock_now();
 
     int r = meter_learn_host(meter, error);
     if (r < 0)
@@ -176,6 +187,10 @@ void topdown_meter_free(TopdownMeter *meter) {
     topdown_scope_done(&meter->scope);
     sampling_done(&meter->sampling);
     free(meter);
+}
+
+void topdown_meter_allow_rests(TopdownMeter *meter) {
+    meter->may_rest = true;
 }
 
 int topdown_meter_wait(TopdownMeter *meter, Error *error) {
@@ -207,17 +222,40 @@ void topdown_meter_put_plan(TopdownMeter *meter, Buffer *notes) {
 }
 
 /* Returns whether a CPU has lost its counters. A group that never got its turn is split. */
-static bool gauge_read(Gauge *gauge, uint64_t time, Buffer *notes) {
+static bool gauge_read(const TopdownMeter *meter, Gauge *gauge, uint64_t time, Buffer *notes) {
+    uint64_t age = time > meter->born ? time - meter->born : 0;
+    uint64_t interval = MAX(TICK, MIN(age / INTERVALS_PER_AGE, INTERVAL_MAX));
+
     gauge->reading.size = 0;
     TopdownHealth health = topdown_counters_read(gauge->counters, &gauge->reading);
-
     note_put(notes, NOTE_TOPDOWN_READING, time, gauge->reading.data, gauge->reading.size);
+    gauge->next_reading = time + interval;
+
     if (health.starved_size > 0 && health.starved_size <= gauge->choice.group_max) {
         gauge_stop(gauge);
         gauge->choice.group_max = health.starved_size - 1;
         gauge->confirmed = false;
+    } else if (meter->may_rest && health.multiplexed && interval >= 4 * TICK) {
+        /* Rests of one length would always or never meet a job that runs each minute. */
+        topdown_counters_rest(gauge->counters);
+        gauge->resting = true;
+        gauge->next_reading = time + interval / 2 + u64_hash(time) % interval;
     }
     return health.broken;
+}
+
+/* Ends a rest one call before the reading that follows it. */
+static bool gauge_is_due(Gauge *gauge, uint64_t time, bool wanted) {
+    if (!gauge->resting)
+        return time >= gauge->earliest_reading &&
+               (wanted || time + TICK / 2 >= gauge->next_reading);
+
+    if (time + TICK + TICK / 2 >= gauge->next_reading) {
+        topdown_counters_resume(gauge->counters);
+        gauge->resting = false;
+        gauge->earliest_reading = time + TICK / 2;
+    }
+    return false;
 }
 
 /* Counters that follow tasks outlive any CPU, and new ones would miss the tasks' children. */
@@ -226,14 +264,6 @@ static bool cpus_have_changed(const TopdownMeter *meter) {
 
     return !topdown_scope_is_tasks(&meter->scope) && host_online_cpus(&online) >= 0 &&
            !cpuset_equal(&online, &meter->online);
-}
-
-static bool reading_is_due(const TopdownMeter *meter, uint64_t time) {
-    uint64_t age = time > meter->born ? time - meter->born : 0;
-
-    /* Calls come only about once a second. */
-    return time + NSEC_PER_SEC / 2 >=
-           meter->last_reading + MIN(age / INTERVALS_PER_AGE, INTERVAL_MAX);
 }
 
 /* The PMUs' CPUs, and with SMT even their events, depend on which CPUs are online. */
@@ -256,16 +286,14 @@ void topdown_meter_put_reading(TopdownMeter *meter, uint64_t time, bool last, Bu
 
     bool new_cpus = cpus_have_changed(meter), new_cgroup = topdown_scope_follow(&meter->scope);
     bool stopped = false;
-    if (!last && !new_cpus && !new_cgroup && !reading_is_due(meter, time))
-        return;
 
-    meter->last_reading = time;
     for (size_t i = 0; i < meter->n_gauges; i++) {
         Gauge *gauge = &meter->gauges[i];
 
         if (!gauge->counters)
             continue;
-        new_cpus |= gauge_read(gauge, time, notes);
+        if (gauge_is_due(gauge, time, last || new_cpus || new_cgroup))
+            new_cpus |= gauge_read(meter, gauge, time, notes);
         if (new_cgroup)
             gauge_stop(gauge);
         stopped |= !gauge->counters;

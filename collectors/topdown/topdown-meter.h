@@ -18,14 +18,19 @@ int topdown_meter_new(const Sampling *sampling, pid_t command, TopdownMeter **re
 void topdown_meter_free(TopdownMeter *meter);
 DEFINE_CLEANUP(TopdownMeter *, topdown_meter_free)
 
+/* For recordings that run all day. To let groups take turns, the kernel interrupts every CPU at
+ * each tick, even an idle one. Where they have to, the meter then counts about one second in ten.
+ */
+void topdown_meter_allow_rests(TopdownMeter *meter);
+
 /* Returns 1 once the counters run, 0 if the host has none, or why they could not be opened. */
 int topdown_meter_wait(TopdownMeter *meter, Error *error);
 
 /* Once at the start of each window. */
 void topdown_meter_put_plan(TopdownMeter *meter, Buffer *notes);
 
-/* About once a second, and with `last` at the end of each window. An old meter reads less
- * often than it is asked to, unless `last` is set. */
+/* About once a second, and with `last` at the end of each window or for a dump. An old meter reads
+ * less often than it is asked to, unless `last` is set. */
 void topdown_meter_put_reading(TopdownMeter *meter, uint64_t time, bool last, Buffer *notes);
 
 /* Level 1 of the latest reading, as shares of 1: {"cpu": {"frontend_bound": 0.31, ...}}. What has

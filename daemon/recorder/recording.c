@@ -81,7 +81,7 @@ static int recording_open_events(Recording *recording, Error *error) {
 static int recording_open_topdown(Recording *recording, Error *error) {
     Error why;
 
-    if (recording->sampling.topdown == TOPDOWN_OFF)
+    if (recording->sampling.topdown == TOPDOWN_OFF && !recording->sampling.metrics)
         return 0;
 
     int r = topdown_meter_new(&recording->sampling, recording->request.command, &recording->topdown,
@@ -91,6 +91,8 @@ static int recording_open_topdown(Recording *recording, Error *error) {
     if (r < 0) {
         error_prefix(&why, "topdown failed");
         strv_append(&recording->plan.fallbacks, why.message);
+    } else if (recording->request.window_time > 0) {
+        topdown_meter_allow_rests(recording->topdown);
     }
     return 0;
 }
@@ -199,8 +201,14 @@ void recording_stop(Recording *recording) {
 
 void recording_flush(Recording *recording, void (*done)(void *userdata), void *userdata) {
     waiting_catch_up(recording);
-    if (recording->output.window)
-        output_flush(recording, recorder_drain(recording->recorder));
+    if (recording->output.window) {
+        uint64_t time = recorder_drain(recording->recorder);
+
+        if (recording->topdown)
+            topdown_meter_put_reading(recording->topdown, time, true,
+                                      &recording->output.window->batch.notes);
+        output_flush(recording, time);
+    }
     spool_barrier(recording->output.spool, done, userdata);
 }
 

@@ -52,12 +52,14 @@ def test_readings_of_a_big_endian_host(s390x, tmp_path):
 def count_around(guest, tables, options, script):
     """`settle` in the script waits for tacho to have taken a few more readings."""
     return guest.json(f"""
-        tacho topdown -d 5min -I 200ms --json --metric-tables {tables} -M work {options} &
+        tacho topdown -d 5min -I 500ms --json --metric-tables {tables} -M work {options} &
         counter=$!
+        sleeps() {{ grep ^voluntary /proc/$counter/status; }}
         settle() {{
-            for i in 1 2 3 4; do
-                until grep -q sigtimedwait /proc/$counter/wchan; do sleep 0.1; done
-                sleep 0.25
+            for i in 1 2 3; do
+                before=$(sleeps)
+                until [ "$(sleeps)" != "$before" ] && grep -q sigtimedwait /proc/$counter/wchan
+                do sleep 0.2; done
             done
         }}
         settle
@@ -70,20 +72,21 @@ def test_unit_across_a_restart_and_cpu_hotplug(amd64, tmp_path):
     tables = amd64.put(write_tables(tmp_path / "software", SOFTWARE))
 
     # The unit's only work is to touch 2560 pages on CPU 3 whenever it is told to.
-    amd64.run("""
+    huge = "/sys/kernel/mm/transparent_hugepage/enabled"
+    amd64.run(f"""
+        echo never >{huge}
         mkfifo ask done
         systemd-run -q --unit touch --working-directory /work sh -c 'while :; do read x <ask
             taskset -c 3 dd if=/dev/zero of=/dev/null bs=10M count=1; echo >done; done'""")
     work = "echo >ask; read x <done"
     online = "/sys/devices/system/cpu/cpu3/online"
     try:
-        once, = count_around(amd64, tables, "--unit touch", work)
-        thrice, = count_around(amd64, tables, "--unit touch", f"""
+        pmu, = count_around(amd64, tables, "--unit touch", f"""
             {work}
             systemctl restart touch; settle; {work}
             echo 0 >{online}; echo 1 >{online}; settle; {work}""")
     finally:
-        amd64.run(f"echo 1 >{online}; systemctl stop touch; rm ask done")
+        amd64.run(f"echo 1 >{online}; systemctl stop touch; rm ask done; echo always >{huge}")
 
-    assert once["shares"] == pytest.approx(SHARES)
-    assert metric(thrice, "faults") / metric(once, "faults") == pytest.approx(3, abs=0.4)
+    assert pmu["shares"] == pytest.approx(SHARES)
+    assert 3 * 2560 <= metric(pmu, "faults") < 4 * 2560, [metric(r, "faults") for r in pmu["rows"]]

@@ -27,7 +27,7 @@ typedef struct FakeGroup {
     size_t n_events, n_counters;
     pid_t pid;
     int cpu;
-    uint64_t started;
+    uint64_t started, enabled_before;
     bool enabled, torn;
 } FakeGroup;
 
@@ -91,11 +91,21 @@ static FakeGroup *fake_group(int fd) {
     return fd >= 0 && fd < FAKE_FDS_MAX ? fake.groups[fd] : NULL;
 }
 
+static uint64_t fake_enabled_time(const FakeGroup *group) {
+    return group->enabled_before + (group->enabled ? fake.now - group->started : 0);
+}
+
+int clock_gettime(clockid_t clock, struct timespec *time) {
+    *time = (struct timespec){(time_t)(fake.now / NSEC_PER_SEC), (long)(fake.now % NSEC_PER_SEC)};
+    return 0;
+}
+
 int ioctl(int fd, unsigned long request, ...) {
     FakeGroup *group = fake_group(fd);
 
-    assert(group && request == PERF_EVENT_IOC_ENABLE);
-    group->enabled = true;
+    assert(group && group->enabled == (request == PERF_EVENT_IOC_DISABLE));
+    group->enabled_before = fake_enabled_time(group);
+    group->enabled = request == PERF_EVENT_IOC_ENABLE;
     group->started = fake.now;
     return 0;
 }
@@ -155,7 +165,7 @@ ssize_t read(int fd, void *data, size_t size) {
     /* The test's own thread is always taken to have run for a second. */
     assert(size >= (3 + n) * sizeof(uint64_t));
     words[0] = n;
-    words[1] = !group->enabled ? 0 : group->pid == 0 ? NSEC_PER_SEC : fake.now - group->started;
+    words[1] = group->pid == 0 && group->enabled ? NSEC_PER_SEC : fake_enabled_time(group);
     words[2] = turns > 0 ? words[1] / turns : 0;
     for (size_t i = 0; i < n; i++)
         words[3 + i] =

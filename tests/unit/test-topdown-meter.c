@@ -249,6 +249,51 @@ static void test_follows_cpus(void **state) {
     assert_int_equal(count_groups_on(2), count_groups_on(0));
 }
 
+/* Returns for how many of the seconds any counter was on. */
+static int run_for(TopdownMeter *meter, int seconds, Buffer *notes) {
+    int n_counted = 0;
+
+    for (int second = 1; second <= seconds; second++) {
+        bool on = false;
+
+        for (size_t fd = 0; fd < FAKE_FDS_MAX; fd++)
+            on |= fake.groups[fd] && fake.groups[fd]->enabled;
+        n_counted += on;
+        fake.now += NSEC_PER_SEC;
+        topdown_meter_put_reading(meter, fake.now, second % 60 == 0, notes);
+    }
+    return n_counted;
+}
+
+static void test_rests_only_if_multiplexed(void **state) {
+    for (size_t n_counters = 6; n_counters <= 16; n_counters += 10) {
+        _cleanup_(buffer_done) Buffer notes = {0};
+
+        make_zen4(1, 1);
+        fake.n_counters = n_counters;
+        _cleanup_(topdown_meter_freep) TopdownMeter *meter = run_start(NULL, &notes);
+        topdown_meter_allow_rests(meter);
+
+        assert_int_equal(run_for(meter, 30, &notes), 30);
+        int n_counted = run_for(meter, 1200, &notes);
+        if (n_counters == 6)
+            assert_in_range(n_counted, 100, 160);
+        else
+            assert_int_equal(n_counted, 1200);
+
+        /* The counts still stand for the whole time, and the rests show as not measured. */
+        _cleanup_json_ json_t *pmus = run_summarise(&notes, (TopdownOptions){0});
+        double seconds = json_number_value(json_at(pmus, "0/seconds"));
+        assert_in_range(seconds, 1215, 1230);
+        assert_float_equal(json_number_value(json_at(pmus, "0/counts/ls_not_halted_cyc")) /
+                               seconds / 3e9,
+                           1, 1e-4);
+        assert_float_equal(json_number_value(json_at(pmus, "0/measured")),
+                           n_counters == 6 ? 0.04 : 1, 0.015);
+        assert_level_1(pmus, "0", 10, 5, 50, 25);
+    }
+}
+
 static void test_a_day_on_192_cpus(void **state) {
     _cleanup_(buffer_done) Buffer notes = {0};
     struct rlimit limit;
@@ -261,12 +306,11 @@ static void test_a_day_on_192_cpus(void **state) {
     make_zen4(192, 2);
     fake.pinned_everywhere = 1;
     _cleanup_(topdown_meter_freep) TopdownMeter *meter = run_start(NULL, &notes);
-    uint64_t evening = clock_now() + 12 * NSEC_PER_HOUR;
 
-    for (int second = 0; second < 60; second++) {
-        fake.now += NSEC_PER_SEC;
-        topdown_meter_put_reading(meter, evening + fake.now, false, &notes);
-    }
+    run_for(meter, 120, &notes);
+    notes.size = 0;
+    topdown_meter_put_plan(meter, &notes);
+    run_for(meter, 60, &notes);
     assert_in_range(notes.size, 1, 70 * KIB);
     assert_int_equal(count_rows(&notes, TOPDOWN_BY_INTERVAL), 6);
     assert_int_equal(count_rows(&notes, TOPDOWN_BY_SOCKET), 2);
@@ -301,7 +345,7 @@ static void test_windows_with_different_plans(void **state) {
     assert_text_at(all, "1/scope", "on CPU 0");
 
     _cleanup_json_ json_t *early =
-        run_summarise(&notes, (TopdownOptions){.until_wall = NSEC_PER_DAY + 30 * NSEC_PER_SEC});
+        run_summarise(&notes, (TopdownOptions){.until_wall = 30 * NSEC_PER_SEC});
     assert_int_equal(json_array_size(early), 1);
     assert_level_1(early, "0", 10, 5, 50, 25);
 }
@@ -320,6 +364,7 @@ int main(void) {
         tree_test(test_splits_a_group_that_never_runs),
         tree_test(test_permissions),
         tree_test(test_follows_cpus),
+        tree_test(test_rests_only_if_multiplexed),
         tree_test(test_a_day_on_192_cpus),
         tree_test(test_windows_with_different_plans),
     };

@@ -28,7 +28,7 @@ static inline TopdownMeter *run_start(const Sampling *sampling, Buffer *notes) {
 
 static inline void run_second(TopdownMeter *meter, Buffer *notes) {
     fake.now += NSEC_PER_SEC;
-    topdown_meter_put_reading(meter, NSEC_PER_DAY + fake.now, true, notes);
+    topdown_meter_put_reading(meter, fake.now, true, notes);
     topdown_meter_wait(meter, NULL);
 }
 
