@@ -265,15 +265,18 @@ static int try_candidates(TopdownChoice *choice, bool elsewhere) {
 int topdown_choice_confirm(TopdownChoice *choice) {
     CpuSet before = {0};
 
-    if (!choice->hybrid)
+    if (!choice->pmu || sched_getaffinity(0, sizeof(before), (cpu_set_t *)&before) < 0)
         return try_candidates(choice, false);
 
     /* A thread's counters run only while it is on one of their PMU's CPUs. */
-    bool moved = sched_getaffinity(0, sizeof(before), (cpu_set_t *)&before) == 0 &&
-                 sched_setaffinity(0, sizeof(CpuSet), (const cpu_set_t *)&choice->pmu->cpus) == 0;
+    CpuSet allowed = before;
+    cpuset_intersect(&allowed, &choice->pmu->cpus);
+    if (cpuset_equal(&allowed, &before))
+        return try_candidates(choice, false);
+
+    bool moved = sched_setaffinity(0, sizeof(allowed), (cpu_set_t *)&allowed) == 0;
     int r = try_candidates(choice, !moved);
-    if (moved)
-        sched_setaffinity(0, sizeof(before), (cpu_set_t *)&before);
+    sched_setaffinity(0, sizeof(before), (cpu_set_t *)&before);
     return r;
 }
 

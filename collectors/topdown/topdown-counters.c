@@ -17,6 +17,12 @@ typedef struct Station {
     OpenGroup *groups;
 } Station;
 
+/* How one group has fared since the last reading, over all stations. */
+typedef struct Turns {
+    uint64_t longest_enabled;
+    bool ran;
+} Turns;
+
 struct TopdownCounters {
     const TopdownChoice *choice;
     Station *stations;
@@ -98,38 +104,70 @@ void topdown_counters_resume(TopdownCounters *counters) {
     counters->rested = gain(clock_now(), counters->last_read);
 }
 
-/* Adds what the group has gained to `sum`, and returns how long it was enabled meanwhile. A read
- * that fails, as it may while a task forks, leaves the gain to the next. */
-static uint64_t collect(OpenGroup *group, TopdownCounts *sum, TopdownHealth *health) {
+/* A read that fails, as it may while a task forks, leaves the gain to the next. */
+static int take_gain(OpenGroup *group, TopdownCounts *ret) {
     TopdownCounts now;
 
+    *ret = (TopdownCounts){0};
     int r = counter_group_read(&group->counters, &now);
-    health->broken |= r == -ENODEV;
     if (r < 0)
-        return 0;
+        return r;
 
-    uint64_t enabled = gain(now.enabled, group->before.enabled);
-    sum->enabled += enabled;
-    sum->running += gain(now.running, group->before.running);
+    ret->enabled = gain(now.enabled, group->before.enabled);
+    ret->running = gain(now.running, group->before.running);
     for (size_t i = 0; i < group->counters.n_fds; i++)
-        sum->counts[i] += gain(now.counts[i], group->before.counts[i]);
+        ret->counts[i] = gain(now.counts[i], group->before.counts[i]);
     group->before = now;
-    return enabled;
+    return 0;
 }
 
-/* A task's group also waits while the task is on CPUs that the group is not for. */
-static size_t find_starved(const TopdownCounters *counters, const uint64_t *longest_wait,
-                           const bool *ran) {
-    const TopdownChoice *choice = counters->choice;
-    const TopdownPlan *plan = choice->plan;
-    size_t size = 0;
+/* A task's group is enabled on CPUs that it is not for too, and scaling by that would inflate its
+ * counts. The time on the right CPUs is that of the groups that take turns there; Intel's metrics
+ * register takes none. */
+static void discount_other_cpus(const TopdownChoice *choice, TopdownCounts *gains) {
+    size_t first = choice->candidates[choice->chosen].recipe.slots_group.n_events > 0;
+    uint64_t present = 0;
 
-    if (topdown_scope_is_tasks(choice->scope) &&
-        (choice->hybrid || cpuset_count(&choice->scope->sampling->cpus) > 0))
-        return 0;
+    if (!topdown_scope_is_tasks(choice->scope) ||
+        (!choice->hybrid && cpuset_count(&choice->scope->sampling->cpus) == 0))
+        return;
+
+    for (size_t g = first; g < choice->plan->n_groups; g++)
+        present += gains[g].running;
+    for (size_t g = 0; g < choice->plan->n_groups; g++)
+        gains[g].enabled = MIN(gains[g].enabled, MAX(present, gains[0].running));
+}
+
+/* Adds the station's gains to `row`. */
+static void read_station(const TopdownChoice *choice, Station *station, TopdownCounts *row,
+                         Turns *turns, TopdownHealth *health) {
+    const TopdownPlan *plan = choice->plan;
+    _cleanup_free_ TopdownCounts *gains = NEW(TopdownCounts, plan->n_groups);
+    bool always_on =
+        !topdown_scope_is_tasks(choice->scope) && !topdown_scope_is_cgroup(choice->scope);
 
     for (size_t g = 0; g < plan->n_groups; g++)
-        if (!ran[g] && longest_wait[g] > (plan->n_groups + 4) * TURN_MAX &&
+        health->broken |= take_gain(&station->groups[g], &gains[g]) == -ENODEV ||
+                          (always_on && gains[g].enabled == 0);
+    discount_other_cpus(choice, gains);
+
+    for (size_t g = 0; g < plan->n_groups; g++) {
+        health->multiplexed |= gains[g].running < gains[g].enabled / 10 * 9;
+        turns[g].longest_enabled = MAX(turns[g].longest_enabled, gains[g].enabled);
+        turns[g].ran |= gains[g].running > 0;
+
+        row[g].enabled += gains[g].enabled;
+        row[g].running += gains[g].running;
+        for (size_t i = 0; i < plan->groups[g].n_events; i++)
+            row[g].counts[i] += gains[g].counts[i];
+    }
+}
+
+static size_t find_starved(const TopdownPlan *plan, const Turns *turns) {
+    size_t size = 0;
+
+    for (size_t g = 0; g < plan->n_groups; g++)
+        if (!turns[g].ran && turns[g].longest_enabled > (plan->n_groups + 4) * TURN_MAX &&
             plan->groups[g].n_events > 1)
             size = MIN(size ?: SIZE_MAX, plan->groups[g].n_events);
     return size;
@@ -149,12 +187,9 @@ static void put_row(Buffer *into, const TopdownPlan *plan, HostCpu place, Topdow
 }
 
 TopdownHealth topdown_counters_read(TopdownCounters *counters, Buffer *into) {
-    const TopdownScope *scope = counters->choice->scope;
     const TopdownPlan *plan = counters->choice->plan;
     _cleanup_free_ TopdownCounts *row = NEW(TopdownCounts, plan->n_groups);
-    _cleanup_free_ uint64_t *longest_wait = NEW(uint64_t, plan->n_groups);
-    _cleanup_free_ bool *ran = NEW(bool, plan->n_groups);
-    bool always_on = !topdown_scope_is_tasks(scope) && !topdown_scope_is_cgroup(scope);
+    _cleanup_free_ Turns *turns = NEW(Turns, plan->n_groups);
     uint64_t now = clock_now(), duration = gain(now, TAKE_VALUE(counters->last_read, now));
     uint64_t rested = TAKE_VALUE(counters->rested, 0);
     double stretch = duration > rested ? (double)rested / (double)(duration - rested) : 0;
@@ -164,19 +199,12 @@ TopdownHealth topdown_counters_read(TopdownCounters *counters, Buffer *into) {
     for (size_t i = 0; i < counters->n_stations; i++) {
         Station *station = &counters->stations[i];
 
-        for (size_t g = 0; g < plan->n_groups; g++) {
-            uint64_t enabled = collect(&station->groups[g], &row[g], &health);
-
-            health.broken |= always_on && enabled == 0;
-            health.multiplexed |= row[g].running < row[g].enabled / 10 * 9;
-            longest_wait[g] = MAX(longest_wait[g], enabled);
-            ran[g] |= row[g].running > 0;
-        }
+        read_station(counters->choice, station, row, turns, &health);
         if (i + 1 == counters->n_stations ||
             topdown_place_compare(&station->place, &station[1].place) != 0)
             put_row(into, plan, station->place, row, stretch);
     }
 
-    health.starved_size = find_starved(counters, longest_wait, ran);
+    health.starved_size = find_starved(plan, turns);
     return health;
 }

@@ -80,6 +80,13 @@ def test_process_with_new_threads_and_children(spawn, toucher, software):
     assert (pmu["measured"], pmu["bottleneck"]) == (1, "backend_bound")
 
 
+def test_process_on_chosen_cpus_is_not_scaled_up(spawn, toucher, software):
+    cpus = ",".join(map(str, os.sched_getaffinity(0)))
+    pmu = count_while_touching(spawn, toucher, "-p", toucher.pid, "-C", cpus, *software)
+    assert 2 * PAGES <= metric(pmu, "faults") < 2.5 * PAGES
+    assert pmu["measured"] == 1
+
+
 def test_whole_host_by_core(spawn, toucher, software):
     pmu = count_while_touching(spawn, toucher, "--by", "core", *software)
     assert metric(pmu, "faults") >= 2 * PAGES

@@ -117,6 +117,11 @@ int close(int fd) {
 }
 
 /* The made-up CPUs do not exist, and need not. */
+int sched_getaffinity(pid_t pid, size_t size, cpu_set_t *cpus) {
+    memset(cpus, 0xff, size);
+    return 0;
+}
+
 int sched_setaffinity(pid_t pid, size_t size, const cpu_set_t *cpus) {
     return 0;
 }
