@@ -69,7 +69,7 @@ static bool has_code(Elf *elf) {
     return !elf_file_section(elf, ".text", &header) || header.sh_type != SHT_NOBITS;
 }
 
-static bool build_has_names(const BuildFiles *build) {
+bool build_has_names(const BuildFiles *build) {
     return build->debug || has_symbol_table(build->program);
 }
 

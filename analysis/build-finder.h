@@ -13,6 +13,9 @@ typedef struct BuildFiles {
     Elf *debug;   /* has a symbol table that the program lacks */
 } BuildFiles;
 
+/* Whether either has a full symbol table. */
+bool build_has_names(const BuildFiles *build);
+
 /* `folders` come before perf's cache and /usr/lib/debug, and may have any layout. */
 BuildFinder *build_finder_new(char *const *folders);
 void build_finder_free(BuildFinder *finder);

@@ -8,6 +8,10 @@ static void objects_load_symbols(Objects *objects, const Buffer *notes) {
     objects->symbols = symbol_index_new();
     symbol_index_add_notes(objects->symbols, notes);
 
+    for (const SymbolTable *table = NULL; (table = symbol_index_next(objects->symbols, table));)
+        if (table->scope == SYMBOLS_JIT)
+            u64map_put_pointer(&objects->jit_symbols, table->pid, (void *)table);
+
     const SymbolTable *kernel = objects->kernel_symbols = symbol_index_kernel(objects->symbols);
     for (size_t i = 0; kernel && i < kernel->n_symbols; i++)
         objects->kernel_settled = MAX(objects->kernel_settled, kernel->symbols[i].since);
@@ -34,12 +38,16 @@ void objects_init(Objects *objects, Namer *namer, const PerfHeader *header, cons
 }
 
 void objects_done(Objects *objects) {
-    for (size_t i = 0; i < objects->keys.count; i++)
+    for (size_t i = 0; i < objects->keys.count; i++) {
+        u64map_done(&objects->all[i]->by_offset);
+        u64map_done(&objects->all[i]->by_symbol);
         free(objects->all[i]);
+    }
     free(objects->all);
     interner_done(&objects->keys);
     interner_done(&objects->paths);
     u64map_done(&objects->header_ids);
+    u64map_done(&objects->jit_symbols);
     u64map_done(&objects->functions);
     symbol_index_free(objects->symbols);
 }
@@ -137,16 +145,37 @@ static FunctionId objects_name_found(Objects *objects, FunctionKind kind, const 
     return namer_add_offset(objects->namer, kind, object->binary, &object->build_id, found.start);
 }
 
-static FunctionId objects_name_binary(Objects *objects, const Object *object, uint64_t offset) {
+static FunctionId objects_name_in_binary(Objects *objects, Object *object, uint64_t offset) {
     const Symbol *recorded = symbol_table_find(object->recorded, offset, 0);
+    FunctionId function = u64map_get(&object->by_symbol, (uintptr_t)recorded);
+    if (function)
+        return function;
+
     SoughtBinary sought = {&object->build_id, object->path, object->recorded};
     FoundFunction best = {recorded ? recorded->start : offset, recorded ? recorded->name : ""};
     FoundFunction found;
-
-    if (!*best.name && symbol_search_binary(objects->namer->search, &sought, offset, &found) &&
-        (*found.name || !recorded))
+    bool searched =
+        !*best.name && symbol_search_binary(objects->namer->search, &sought, offset, &found);
+    if (searched && (*found.name || !recorded))
         best = found;
-    return objects_name_found(objects, FUNCTION_USER, object, best);
+
+    /* A debug file may know of several functions within one recorded extent. */
+    function = objects_name_found(objects, FUNCTION_USER, object, best);
+    if (recorded && !searched)
+        u64map_put(&object->by_symbol, (uintptr_t)recorded, function);
+    return function;
+}
+
+static FunctionId objects_name_offset(Objects *objects, Object *object, uint64_t offset) {
+    FunctionId function = u64map_get(&object->by_offset, offset);
+
+    if (!function) {
+        function = object->kind == OBJECT_BINARY
+                       ? objects_name_in_binary(objects, object, offset)
+                       : namer_add_unnamed(objects->namer, FUNCTION_JIT, object->binary, object->binary);
+        u64map_put(&object->by_offset, offset, function);
+    }
+    return function;
 }
 
 /* Symbols that depend on the time are looked up for every frame, so this must be quick. */
@@ -168,21 +197,21 @@ static FunctionId objects_name_timed(Objects *objects, FunctionKind kind, const 
 
 FunctionId objects_name_user(Objects *objects, const Span *span, uint64_t address,
                              const Record *sample, bool *ret_lasts) {
-    const Object *object = span ? span->object : NULL;
-    const SymbolTable *jit = symbol_index_jit(objects->symbols, sample->pid);
-
-    /* Some runtimes map their generated code from a file in memory, which has no symbols. */
-    *ret_lasts = object && object->kind == OBJECT_BINARY &&
-                 (!jit || (object->recorded && object->recorded->n_segments > 0));
-    if (!object)
+    *ret_lasts = false;
+    if (!span)
         return FUNCTION_UNKNOWN;
 
-    const Symbol *symbol = *ret_lasts ? NULL : symbol_table_find(jit, address, sample->time);
+    /* Generated code lies in anonymous memory, or in a file that is not ELF. */
+    Object *object = span->object;
+    bool is_elf = object->recorded && object->recorded->n_segments > 0;
+    const SymbolTable *jit = is_elf ? NULL : u64map_get_pointer(&objects->jit_symbols, sample->pid);
+    const Symbol *symbol = jit ? symbol_table_find(jit, address, sample->time) : NULL;
+
+    *ret_lasts = !jit;
     if (symbol && *symbol->name)
         return objects_name_timed(objects, FUNCTION_JIT, symbol);
-    if (object->kind == OBJECT_ANONYMOUS)
-        return namer_add_unnamed(objects->namer, FUNCTION_JIT, object->binary, object->binary);
-    return objects_name_binary(objects, object, address - span->start + span->offset);
+    return objects_name_offset(objects, object,
+                               object->kind == OBJECT_BINARY ? address - span->start + span->offset : 0);
 }
 
 FunctionId objects_name_kernel(Objects *objects, const Span *span, uint64_t address,

@@ -25,6 +25,9 @@ typedef struct Object {
     const char *path; /* or the name of a ksymbol */
     TextId binary;
     const SymbolTable *recorded; /* from the notes, or NULL */
+
+    /* FunctionIds. Every process that maps the object shares what was looked up for any. */
+    U64Map by_offset, by_symbol;
 } Object;
 
 typedef struct Objects {
@@ -32,7 +35,8 @@ typedef struct Objects {
     SymbolIndex *symbols;
     const SymbolTable *kernel_symbols;
     uint64_t kernel_settled; /* no kernel symbol changes after this time */
-    U64Map functions;        /* by Symbol */
+    U64Map jit_symbols;      /* by pid */
+    U64Map functions;        /* by kernel or JIT Symbol */
 
     Interner paths;
     U64Map header_ids; /* by path */

@@ -11,12 +11,13 @@
 #include "common/number.h"
 
 /* Each search is a pass over the symbols. After this many it pays to look them all up at once. */
-#define SEARCHES_BEFORE_INDEX 64
+#define SEARCHES_BEFORE_INDEX 100
 
 /* What is known of one build. */
 typedef struct Build {
     ElfFunctions files;
     SymbolTable layout; /* the program's segments */
+    bool has_names;
     unsigned n_searches;
 
     Space *functions;     /* by address; each span's object is its name */
@@ -76,7 +77,9 @@ static void build_add(Build *build, Interner *names, uint64_t start, uint64_t en
         interner_get(names, interner_add_text(names, strstr(name, "+0x") ? "" : name));
     uint32_t versions = 0;
 
-    space_map(&build->functions, (Span){start, end, .object = (char *)kept}, &versions);
+    /* An extent without a name must not hide the symbols within it. */
+    if (*kept || !space_overlaps(build->functions, start, end))
+        space_map(&build->functions, (Span){start, end, .object = (char *)kept}, &versions);
 }
 
 static bool build_find(const Build *build, uint64_t address, uint64_t offset, FoundFunction *ret) {
@@ -114,13 +117,26 @@ static void build_index(Build *build, Interner *names) {
                                       ?: elf_file_section_of_type(elf, SHT_DYNSYM, &header),
                                   NULL);
     for (int i = 0; gelf_getsym(table, i, &symbol); i++)
-        if (GELF_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_size > 0)
+        if (symbol.st_value && GELF_ST_TYPE(symbol.st_info) != STT_OBJECT)
             ARRAY_APPEND(wanted, n)->address = symbol.st_value;
     if (n == 0)
         return;
 
     qsort(wanted, n, sizeof(*wanted), compare_addresses);
     build_search(build, names, wanted, n);
+}
+
+static void build_search_one(Build *build, Interner *names, uint64_t address) {
+    ElfFunction function = {.address = address};
+    Elf *program = build->files.elf;
+    uint64_t resolver;
+
+    /* The index has all that a pass could find, except MiniDebugInfo and the stubs. */
+    if (build->n_searches < SEARCHES_BEFORE_INDEX || build->files.mini ||
+        (program && elf_plt_find(program, &function, &resolver)))
+        build_search(build, names, &(ElfFunction){.address = address}, 1);
+    else if (program && elf_extent_find(program, &function))
+        build_add(build, names, function.start, function.start + function.size, "");
 }
 
 static bool same_segments(const SymbolTable *a, const SymbolTable *b) {
@@ -134,6 +150,10 @@ static const SymbolTable *build_layout(const Build *build, const SymbolTable *re
         return NULL;
     if (!recorded || recorded->n_segments == 0)
         return &build->layout;
+
+    /* The recorder has already taken all that a stripped program tells. */
+    if (!build->has_names)
+        return NULL;
 
     /* Some linkers give every program the same id. */
     return !build->files.elf || same_segments(recorded, &build->layout) ? recorded : NULL;
@@ -152,6 +172,7 @@ bool symbol_search_binary(SymbolSearch *search, const SoughtBinary *binary, uint
             build_finder_find(search->finder, binary->build_id, binary->path, !binary->recorded);
 
         build->files = (ElfFunctions){.elf = found.program, .debug = found.debug};
+        build->has_names = build_has_names(&found);
         if (found.program)
             elf_file_describe(found.program, &build->layout);
     }
@@ -163,11 +184,10 @@ bool symbol_search_binary(SymbolSearch *search, const SoughtBinary *binary, uint
         return false;
 
     uint64_t address = offset - segment->offset + segment->address;
-    if (build_find(build, address, offset, ret))
-        return true;
-    if (++build->n_searches == SEARCHES_BEFORE_INDEX)
+    if (!space_find(build->functions, address) && ++build->n_searches == SEARCHES_BEFORE_INDEX)
         build_index(build, &search->names);
-    build_search(build, &search->names, &(ElfFunction){.address = address}, 1);
+    if (!space_find(build->functions, address))
+        build_search_one(build, &search->names, address);
     return build_find(build, address, offset, ret);
 }
 
