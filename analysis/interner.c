@@ -18,19 +18,16 @@ uint32_t interner_add(Interner *interner, const void *data, size_t size) {
     uint64_t hash = hash_bytes(data, size);
 
     /* Strings with one hash take the keys that follow it. */
-    for (uint64_t found; (found = u64map_get(&interner->by_hash, hash)); hash++) {
-        const Interned *known = interner->all[found - 1];
-
+    for (const Interned *known; (known = u64map_get_pointer(&interner->by_hash, hash)); hash++)
         if (known->size == size && memcmp(known->bytes, data, size) == 0)
-            return found - 1;
-    }
+            return known->id;
 
     Interned *added = must_allocate(malloc(sizeof(Interned) + size));
-    added->size = size;
+    *added = (Interned){interner->count, size};
     memcpy(added->bytes, data, size);
     *ARRAY_APPEND(interner->all, interner->count) = added;
-    u64map_put(&interner->by_hash, hash, interner->count);
-    return interner->count - 1;
+    u64map_put_pointer(&interner->by_hash, hash, added);
+    return added->id;
 }
 
 void interner_done(Interner *interner) {

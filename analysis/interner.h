@@ -6,7 +6,7 @@
 #include "common/u64map.h"
 
 typedef struct Interned {
-    size_t size;
+    uint32_t id, size;
     uint8_t bytes[];
 } Interned;
 

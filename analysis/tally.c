@@ -23,14 +23,6 @@ const Key *tally_key(const Tally *tally, size_t level) {
     return tally->callers_of ? &function : &tally->keys->keys[level];
 }
 
-static uint64_t child_key(RowId parent, uint32_t value) {
-    return (uint64_t)parent << 32 | value;
-}
-
-RowId tally_find(const Tally *tally, RowId parent, uint32_t value) {
-    return u64map_get(&tally->children, child_key(parent, value));
-}
-
 static RowId tally_add_row(Tally *tally, RowId parent, uint32_t value) {
     if (tally->n_rows == 0)
         (void)ARRAY_APPEND(tally->rows, tally->n_rows);
@@ -39,7 +31,7 @@ static RowId tally_add_row(Tally *tally, RowId parent, uint32_t value) {
     Row *row = ARRAY_APPEND(tally->rows, tally->n_rows);
     row->value = value;
     row->next_sibling = TAKE_VALUE(tally->rows[parent].first_child, id);
-    u64map_put(&tally->children, child_key(parent, value), id);
+    u64map_put(&tally->children, tally_child_key(parent, value), id);
     return id;
 }
 

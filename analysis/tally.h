@@ -45,8 +45,14 @@ void tally_restart(Tally *tally);
 
 const Key *tally_key(const Tally *tally, size_t level);
 
+static inline uint64_t tally_child_key(RowId parent, uint32_t value) {
+    return (uint64_t)parent << 32 | value;
+}
+
 /* With a parent of 0 and an event as the value, this finds a root. */
-RowId tally_find(const Tally *tally, RowId parent, uint32_t value);
+static inline RowId tally_find(const Tally *tally, RowId parent, uint32_t value) {
+    return u64map_get(&tally->children, tally_child_key(parent, value));
+}
 
 /* Returns an array to free. `level` is that of the children. */
 RowId *tally_children(const Tally *tally, RowId parent, size_t level, RowOrder order,

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "cli/view.h"
 #include "common/alloc.h"
 #include "common/buffer.h"
 #include "common/text.h"
@@ -20,15 +21,12 @@ typedef struct Table {
     int name_width;
 } Table;
 
-static uint64_t get_number(const json_t *object, const char *key) {
-    return json_integer_value(json_object_get(object, key));
-}
-
-static double get_real(const json_t *object, const char *key) {
+static double real_of(const json_t *object, const char *key) {
     return json_number_value(json_object_get(object, key));
 }
 
-static const char *get_text(const json_t *object, const char *key) {
+/* NULL if the member is missing or null. */
+static const char *optional_text(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key));
 }
 
@@ -45,7 +43,7 @@ static void print_count(uint64_t count, const char *noun) {
 
     for (int i = 0; i < n; i++)
         printf("%s%c", i > 0 && (n - i) % 3 == 0 ? "," : "", digits[i]);
-    printf(" %s%s", noun, count == 1 ? "" : "s");
+    printf(" %s%s", noun, plural((long long)count));
 }
 
 static const char *weight_format(uint64_t weight, bool nanoseconds,
@@ -65,25 +63,25 @@ static const char *weight_format(uint64_t weight, bool nanoseconds,
 }
 
 static void print_tail(const json_t *scan, const char *key, const char *noun, const char *what) {
-    if (get_number(scan, key) == 0)
+    if (number_of(scan, key) == 0)
         return;
     fputs(", ", stdout);
-    print_count(get_number(scan, key), noun);
+    print_count(number_of(scan, key), noun);
     fputs(what, stdout);
 }
 
 static void print_scan(const json_t *scan) {
     char text[TIME_TEXT_MAX];
 
-    if (get_text(scan, "hostname"))
-        print_text(get_text(scan, "hostname"));
+    if (optional_text(scan, "hostname"))
+        print_text(text_of(scan, "hostname"));
     else
-        print_count(get_number(scan, "hosts"), "host");
-    if (get_number(scan, "span_ns") > 0)
-        printf(", %s", timespan_format(get_number(scan, "span_ns"), text));
-    if (get_text(scan, "start"))
-        printf(" from %s", get_text(scan, "start"));
-    if (get_number(scan, "files") > 1)
+        print_count(number_of(scan, "hosts"), "host");
+    if (number_of(scan, "span_ns") > 0)
+        printf(", %s", timespan_format(number_of(scan, "span_ns"), text));
+    if (optional_text(scan, "start"))
+        printf(" from %s", text_of(scan, "start"));
+    if (number_of(scan, "files") > 1)
         print_tail(scan, "files", "file", "");
     print_tail(scan, "files_damaged", "file", " damaged");
     print_tail(scan, "files_unreadable", "file", " unreadable");
@@ -92,7 +90,7 @@ static void print_scan(const json_t *scan) {
 }
 
 static bool is_in_nanoseconds(const json_t *event) {
-    return streq(get_text(event, "unit"), "nanoseconds");
+    return streq(text_of(event, "unit"), "nanoseconds");
 }
 
 static void print_event_totals(const json_t *event) {
@@ -100,8 +98,8 @@ static void print_event_totals(const json_t *event) {
     const char *state, *separator = " (";
     char text[TIME_TEXT_MAX];
 
-    printf("%s in ", weight_format(get_number(event, "weight"), is_in_nanoseconds(event), text));
-    print_count(get_number(event, "samples"), "sample");
+    printf("%s in ", weight_format(number_of(event, "weight"), is_in_nanoseconds(event), text));
+    print_count(number_of(event, "samples"), "sample");
     if (json_object_size(states) < 2)
         return;
 
@@ -116,9 +114,9 @@ static void table_measure(Table *table, const json_t *parent, int level) {
     size_t i;
 
     json_array_foreach(json_object_get(parent, "rows"), i, row) {
-        int width = level * INDENT + (int)strnlen(get_text(row, "name"), NAME_WIDTH_MAX);
+        int width = level * INDENT + (int)strnlen(text_of(row, "name"), NAME_WIDTH_MAX);
 
-        if (get_text(row, "binary"))
+        if (optional_text(row, "binary"))
             table->name_width = MAX(table->name_width, MIN(width, NAME_WIDTH_MAX));
         table_measure(table, row, level + 1);
     }
@@ -149,19 +147,19 @@ static void table_print_name_heading(Table *table) {
 static void table_print_name(const Table *table, const json_t *row, int level) {
     int width = printf("%*s", level * INDENT, table->callers && level > 0 ? "< " : "");
 
-    width += print_text(get_text(row, "name"));
-    if (get_text(row, "binary")) {
+    width += print_text(text_of(row, "name"));
+    if (optional_text(row, "binary")) {
         printf("%*s  ", MAX(table->name_width - width, 0), "");
-        print_text(get_text(row, "binary"));
+        print_text(text_of(row, "binary"));
     }
     putchar('\n');
 }
 
 static void print_left_out(const json_t *parent) {
-    if (get_number(parent, "rows_left_out") == 0)
+    if (number_of(parent, "rows_left_out") == 0)
         return;
     fputs("... and ", stdout);
-    print_count(get_number(parent, "rows_left_out"), "more row");
+    print_count(number_of(parent, "rows_left_out"), "more row");
     puts("; --limit 0 shows all");
 }
 
@@ -169,8 +167,8 @@ static void table_print_cost(const Table *table, const json_t *row, const char *
                              const char *percent) {
     char text[TIME_TEXT_MAX];
 
-    printf("%5.1f%% %9s  ", get_real(row, percent),
-           weight_format(get_number(row, weight), table->nanoseconds, text));
+    printf("%5.1f%% %9s  ", real_of(row, percent),
+           weight_format(number_of(row, weight), table->nanoseconds, text));
 }
 
 static void table_print_rows(const Table *table, const json_t *parent, int level) {
@@ -188,9 +186,9 @@ static void table_print_rows(const Table *table, const json_t *parent, int level
 
     if (level == 0)
         print_left_out(parent);
-    else if (!table->callers && get_number(parent, "rows_left_out") > 0)
-        printf("%*s... and %ju more\n", numbers_width + level * INDENT, "",
-               (uintmax_t)get_number(parent, "rows_left_out"));
+    else if (!table->callers && number_of(parent, "rows_left_out") > 0)
+        printf("%*s... and %lld more\n", numbers_width + level * INDENT, "",
+               number_of(parent, "rows_left_out"));
 }
 
 static bool has_frame_key(const json_t *by) {
@@ -214,7 +212,7 @@ void report_print(const json_t *report, bool callers) {
                        .has_self = !callers && has_frame_key(by)};
 
         putchar('\n');
-        print_text(get_text(event, "title"));
+        print_text(text_of(event, "title"));
         fputs(": ", stdout);
         print_event_totals(event);
         fputs("\n\n", stdout);
@@ -235,7 +233,7 @@ static void diff_print_event(const json_t *by, const json_t *event) {
     size_t i;
 
     putchar('\n');
-    print_text(get_text(before, "title"));
+    print_text(text_of(before, "title"));
     fputs(": ", stdout);
     print_event_totals(before);
     fputs(" before, ", stdout);
@@ -245,7 +243,7 @@ static void diff_print_event(const json_t *by, const json_t *event) {
     table_measure(&table, event, 0);
     table_print_name_heading(&table);
     json_array_foreach(json_object_get(event, "rows"), i, row) {
-        printf("%+6.1f  ", get_real(row, "change_points"));
+        printf("%+6.1f  ", real_of(row, "change_points"));
         table_print_cost(&table, row, "before", "before_percent");
         table_print_cost(&table, row, "after", "after_percent");
         table_print_name(&table, row, 0);

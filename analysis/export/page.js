@@ -6,6 +6,7 @@ const ROW_PIXELS = 19;
 const FRAME_PIXELS_MIN = 2;
 const TOP_ROWS = 10;
 const ROOT = -1;
+const TROUBLES = /^(stacks_cut|throttled|dropped|shed|lost_)/; // the counters worth showing
 
 const $ = id => document.getElementById(id);
 const facts = JSON.parse($("facts").textContent);
@@ -19,6 +20,7 @@ const isCode = frame => frames[frame].kind !== "mark";
 const view = {event: 0, first: 0, last: facts.slices.count - 1, zoom: []};
 let stacks = []; // {node, weight} for the event and span in view
 let tree = null;
+let graphPixels = 0;
 let matches = []; // by frame
 
 function element(tag, text = "", className = "") {
@@ -157,8 +159,6 @@ function zoomedBranch() {
     return branch;
 }
 
-let graphPixels = 0;
-
 function drawGraph() {
     const top = zoomedBranch();
     const boxes = document.createDocumentFragment();
@@ -281,6 +281,7 @@ function fillTopdown() {
 }
 
 function fillQuality() {
+    const counters = facts.counters;
     let [named, all] = [0, 0];
     for (const {path, weight} of stacks) {
         all += weight * path.filter(isCode).length;
@@ -292,8 +293,10 @@ function fillQuality() {
         ["Frames named", percent(named, all)],
         ["Files damaged", facts.files_damaged],
         ["Files unreadable", facts.files_unreadable],
-        ...Object.entries(facts.counters).map(([name, value]) => name.endsWith("_ns") ?
-            [titleOf(name.slice(0, -3)), value && formatSpan(value)] : [titleOf(name), value && count(value)]),
+        ["Stacks whole", counters.stacks && percent(counters.stacks_whole || 0, counters.stacks)],
+        ...Object.entries(counters).filter(([name]) => TROUBLES.test(name))
+            .map(([name, value]) => [titleOf(name), count(value)]),
+        ["Recorder's CPU time", counters.cpu_ns && formatSpan(counters.cpu_ns)],
         ...Object.keys(facts.remarks).map(message => ["Remark", message]),
     ]);
 }
