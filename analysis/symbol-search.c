@@ -1,7 +1,5 @@
 #include "analysis/symbol-search.h"
 
-#include <stdio.h>
-
 #include "analysis/build-finder.h"
 #include "analysis/interner.h"
 #include "analysis/space.h"
@@ -26,16 +24,16 @@ typedef struct Build {
 
 struct SymbolSearch {
     BuildFinder *finder;
-    bool (*is_running)(const BuildId *kernel);
+    OpenLiveKallsyms *open_live;
     Interner ids, names;
     Build **builds; /* by id */
 };
 
-SymbolSearch *symbol_search_new(char *const *folders, bool (*is_running)(const BuildId *kernel)) {
+SymbolSearch *symbol_search_new(char *const *folders, OpenLiveKallsyms *open_live) {
     SymbolSearch *search = NEW(SymbolSearch, 1);
 
     search->finder = build_finder_new(folders);
-    search->is_running = is_running;
+    search->open_live = open_live;
     return search;
 }
 
@@ -222,6 +220,19 @@ static void build_read_kallsyms(Build *build, Interner *names, FILE *file) {
     }
 }
 
+static void search_load_kernel(SymbolSearch *search, Build *build, const BuildId *id) {
+    _cleanup_(fclosep) FILE *live = search->open_live(id);
+
+    if (live)
+        build_read_kallsyms(build, &search->names, live);
+
+    /* To a reader without privileges, the live addresses are all 0. */
+    _cleanup_free_ char *path = build->functions ? NULL : build_finder_find_kallsyms(search->finder, id);
+    _cleanup_(fclosep) FILE *cached = path ? fopen(path, "re") : NULL;
+    if (cached)
+        build_read_kallsyms(build, &search->names, cached);
+}
+
 bool symbol_search_kernel(SymbolSearch *search, const BuildId *build_id, const char *anchor,
                           uint64_t offset, FoundFunction *ret) {
     bool is_new;
@@ -230,18 +241,8 @@ bool symbol_search_kernel(SymbolSearch *search, const BuildId *build_id, const c
         return false;
 
     Build *build = search_get_build(search, build_id, &is_new);
-    if (is_new) {
-        _cleanup_free_ char *cached = build_finder_find_kallsyms(search->finder, build_id);
-        const char *paths[] = {search->is_running(build_id) ? "/proc/kallsyms" : NULL, cached};
-
-        /* Without privileges, every address in /proc/kallsyms is 0. */
-        for (size_t i = 0; i < ELEMENTSOF(paths) && !build->functions; i++) {
-            _cleanup_(fclosep) FILE *file = paths[i] ? fopen(paths[i], "re") : NULL;
-
-            if (file)
-                build_read_kallsyms(build, &search->names, file);
-        }
-    }
+    if (is_new)
+        search_load_kernel(search, build, build_id);
 
     uint64_t base = streq(anchor, "_text")    ? build->text
                     : streq(anchor, "_stext") ? build->stext

@@ -2,6 +2,8 @@
 
 /* Names that a recording lacks, from files that have the same build id. */
 
+#include <stdio.h>
+
 #include "common/perfdata/symbols.h"
 
 typedef struct SymbolSearch SymbolSearch;
@@ -17,8 +19,10 @@ typedef struct FoundFunction {
     const char *name; /* "" if only the extent is known; lasts as long as the search */
 } FoundFunction;
 
-/* `is_running` says whether a kernel is the one of this machine's /proc/kallsyms. */
-SymbolSearch *symbol_search_new(char *const *folders, bool (*is_running)(const BuildId *kernel));
+/* Opens the kallsyms of the reading machine if it runs this kernel. Otherwise NULL. */
+typedef FILE *OpenLiveKallsyms(const BuildId *kernel);
+
+SymbolSearch *symbol_search_new(char *const *folders, OpenLiveKallsyms *open_live);
 void symbol_search_free(SymbolSearch *search);
 
 /* These find nothing if `search` is NULL. */

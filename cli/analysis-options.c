@@ -1,5 +1,6 @@
 #include "cli/analysis-options.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -12,6 +13,7 @@
 #include "common/clock.h"
 #include "common/number.h"
 #include "common/strv.h"
+#include "common/sysroot.h"
 #include "common/timespan.h"
 #include "config/value.h"
 
@@ -142,10 +144,13 @@ static void show_progress(size_t done, size_t total) {
         progress_clear();
 }
 
-static bool kernel_is_running(const BuildId *id) {
+static FILE *open_live_kallsyms(const BuildId *id) {
     _cleanup_(kernel_code_freep) KernelCode *kernel = kernel_code_new();
 
-    return memcmp(kernel_code_image(kernel)->build_id.bytes, id->bytes, sizeof(id->bytes)) == 0;
+    /* Old files pad every id to the full length. */
+    if (memcmp(kernel_code_image(kernel)->build_id.bytes, id->bytes, sizeof(id->bytes)) != 0)
+        return NULL;
+    return fdopen(sysroot_open(O_RDONLY, "/proc/kallsyms"), "r");
 }
 
 int analysis_add_scan(Analysis *analysis, char *const *arguments, size_t n, Error *error) {
@@ -156,7 +161,7 @@ int analysis_add_scan(Analysis *analysis, char *const *arguments, size_t n, Erro
         return r;
 
     if (!analysis->namer) {
-        analysis->search = symbol_search_new(analysis->debug_folders, kernel_is_running);
+        analysis->search = symbol_search_new(analysis->debug_folders, open_live_kallsyms);
         analysis->namer = namer_new(analysis->search);
     }
     assert(analysis->n_scans < ELEMENTSOF(analysis->scans));

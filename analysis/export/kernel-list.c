@@ -60,6 +60,8 @@ void kernel_list_put(const KernelList *list, Buffer *into) {
 
     /* Of two names for one address, perf takes the one with fewer underscores before it. */
     put_line(into, list->start, 'T', list->anchor);
+    if (!space_overlaps(symbols, list->start, list->start + 2))
+        put_gap(into, list, list->start + 1, "");
 
     for (size_t i = 0; symbols && i < symbols->n_spans; i++) {
         const Span *span = &symbols->spans[i];

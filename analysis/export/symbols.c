@@ -102,12 +102,18 @@ static int gathered_write(const Gathered *gathered, const char *name, const Buff
                           Error *error) {
     _cleanup_(output_file_done) OutputFile file = OUTPUT_FILE_INIT;
     _cleanup_free_ char *path = xasprintf("%s/%s", gathered->folder, name);
+    struct stat st;
 
     for (char *slash = path + strlen(gathered->folder); slash; slash = strchr(slash + 1, '/')) {
         _cleanup_free_ char *folder = xstrndup(path, slash - path);
 
         if (mkdir(folder, 0700) < 0 && errno != EEXIST)
             return error_set_errno(error, "cannot make the folder '%s': %m", folder);
+
+        /* There a stub would take the place of a whole binary. */
+        if (strstr(folder, "/.build-id/") && lstat(folder, &st) == 0 && S_ISLNK(st.st_mode))
+            return error_set(error, -EEXIST, "'%s' is perf's own cache; give -o a new folder",
+                             gathered->folder);
     }
 
     int r = output_file_open(&file, path, error);

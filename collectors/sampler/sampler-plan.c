@@ -174,7 +174,8 @@ static void plan_pin(SamplerPlan *plan) {
 }
 
 int sampler_plan_make(const Sampling *sampling, SamplerPlan *ret, Error *error) {
-    static char *const defaults[] = {(char *)"cycles", NULL};
+    /* Waits are times, and add up to wall time only with a clock. */
+    char *const defaults[] = {(char *)(sampling->off_cpu ? "cpu-clock" : "cycles"), NULL};
     _cleanup_(sampler_plan_done) SamplerPlan plan = {0};
     char *const *texts = strv_length(sampling->events) > 0 ? sampling->events : defaults;
 

@@ -15,6 +15,9 @@ BUILD = Path(os.environ.get("TACHO_BUILD", SOURCE / "build")).resolve()
 TACHO = BUILD / "tacho"
 WORKLOADS = BUILD / "tests" / "workloads"
 
+# Debian sets this for every login, and no test may depend on the network.
+os.environ.pop("DEBUGINFOD_URLS", None)
+
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="sampling the whole host needs root")
 
 

@@ -22,7 +22,7 @@ ACTS = ["shares", 120, "fork", "flood", 20000, "end", "thread", "library", LEFT_
 def empty_home(tmp_path, monkeypatch):
     """Neither perf nor tacho may find names in a cache that the test did not fill."""
     monkeypatch.setenv("HOME", str(tmp_path))
-    for name in ("DEBUGINFOD_URLS", "PERF_BUILDID_DIR", "XDG_CACHE_HOME"):
+    for name in ("PERF_BUILDID_DIR", "XDG_CACHE_HOME"):
         monkeypatch.delenv(name, raising=False)
 
 
@@ -42,8 +42,8 @@ def perf_weights(*command, children=False):
     text = run(*command, "--stdio", "-g", "none", "--children" if children else "--no-children", "-t", "|",
                "-w", "0,0,0", "-F", f"{'overhead_children' if children else 'period'},dso,sym").stdout
     found = Counter()
-    for weight, binary, name in re.findall(r"^ *([\d.]+)%? *\|(.*?) *\|\[.\] (.*?) *$", text, re.MULTILINE):
-        found[binary.replace("[kernel.kallsyms]", "[kernel]"), name] += float(weight)
+    for weight, binary, name in (line.split("|", 2) for line in text.splitlines() if "|[" in line):
+        found[binary.strip().replace(".kallsyms", ""), name[4:].strip()] += float(weight.strip(" %"))
     return found
 
 
@@ -91,6 +91,13 @@ def test_stock_perf_names_functions_from_exported_symbols(tmp_path):
     assert not any(name.startswith(("burn_", "do_mmap")) for _, name in perf_weights("perf", *command[3:]))
     for perf in ("perf", new_perf()):
         assert_agree(ours, perf_weights(perf, *command[1:]))
+
+
+def test_symbols_stay_out_of_perfs_own_cache(tmp_path):
+    path = record(tmp_path / "ours", LEFT, "burn", 20)
+    perf_record(tmp_path / "theirs", shutil.copy(LEFT, tmp_path), "burn", 20, cache=True)
+    assert "perf's own" in tacho("export", "-f", "symbols", "-o", tmp_path / ".debug", path, status=1).stderr
+    assert "perf archive" in tacho("export", "-f", "symbols", "-o", tmp_path, tmp_path / "theirs", status=1).stderr
 
 
 @pytest.fixture

@@ -171,6 +171,18 @@ def test_generated_code_is_named_by_time(recording):
         "first": 1, "bpf_prog_a": 2, "second": 4, "[kernel]": 8, "[anonymous]": 16}
 
 
+def test_a_kallsyms_of_another_boot_names_only_its_own_build(recording, tmp_path):
+    recording.sample([(KERNEL, compose.KERNEL_BASE + 0x110)], 1)
+    path = recording.sample([(KERNEL, compose.KERNEL_BASE + 0x210)], 2).write()
+    kallsyms = tmp_path / "[kernel.kallsyms]" / ("fe" * 20) / "kallsyms"
+    kallsyms.parent.mkdir(parents=True)
+    kallsyms.write_text("a000 T _text\na100 t local\na100 T wanted\na200 D data\na300 T last\n")
+    assert weights("--debug-dir", tmp_path, path) == {"[kernel]+0x110": 1, "[kernel]+0x210": 2}
+
+    kallsyms.parent.rename(kallsyms.parent.with_name("ff" * 20))
+    assert weights("--debug-dir", tmp_path, path) == {"wanted": 1, "[kernel]+0x210": 2}
+
+
 def test_demangling(recording):
     names = {"_ZN3foo3BarIiE3runEPKc": "foo::Bar<int>::run", "_ZdlPv@plt": "operator delete@plt",
              "_ZN4core3fmt5write17h0123456789abcdefE": "core::fmt::write",

@@ -2,6 +2,7 @@ cmocka = dependency('cmocka')
 
 foreach name : [
   'cgroup',
+  'analysis',
   'cgroup-path',
   'binaries',
   'common',
