@@ -1,10 +1,8 @@
 #include "common/timespan.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "common/alloc.h"
 #include "common/clock.h"
 #include "common/number.h"
 #include "common/text.h"
@@ -218,7 +216,7 @@ static int calendar_to_wall(Calendar *calendar, const char *text, uint64_t now_w
 }
 
 int timestamp_parse(const char *text, uint64_t now_wall, uint64_t *ret_wall, Error *error) {
-    _cleanup_free_ char *copy = xstrdup(text);
+    _cleanup_free_ char *copy = text_lower(text);
     char *words = text_strip(copy);
     Calendar calendar;
     uint64_t span = 0;
@@ -228,16 +226,16 @@ int timestamp_parse(const char *text, uint64_t now_wall, uint64_t *ret_wall, Err
 
     if (endswith(words, " ago"))
         words[strlen(words) - strlen(" ago")] = '\0';
-    if (strcasecmp(words, "now") == 0 ||
-        timespan_parse(words + (*words == '-'), &span, NULL) >= 0) {
-        if (span >= now_wall)
-            return error_set(error, -ERANGE, "'%s' ago is before 1970", text);
-        *ret_wall = now_wall - span;
-        return 0;
-    }
 
-    for (char *at = words; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
+    int r =
+        streq(words, "now") ? 0 : timespan_parse(words + (*words == '-'), &span, error);
+    if (r >= 0 && span >= now_wall)
+        return error_set(error, -ERANGE, "'%s' ago is before 1970", text);
+    if (r >= 0)
+        *ret_wall = now_wall - span;
+    if (r != -EINVAL)
+        return r;
+
     tzset();
     if (!calendar_parse(words, now_wall, &calendar))
         return error_set(error, -EINVAL,

@@ -193,8 +193,9 @@ static int manager_start(Manager *manager, Error *error) {
 
 static void manager_done(Manager *manager) {
     triggers_free(manager->triggers);
-    control_free(manager->control);
+    /* The store goes first: it may still have a listing to answer. */
     store_free(manager->context.store);
+    control_free(manager->control);
     governor_done(&manager->governor);
     recorder_free(manager->context.recorder);
     sd_event_source_disable_unref(manager->review);

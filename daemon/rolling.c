@@ -47,6 +47,11 @@ static void rolling_fail(Rolling *rolling, const char *message) {
     rolling->start_reason = "the recording was restarted after a failure";
 }
 
+static void rolling_end(Rolling *rolling) {
+    rolling_log(rolling, LOG_NOTICE, "ended", "its processes have exited");
+    rolling->ended = true;
+}
+
 static int sink_open(void *userdata, uint64_t start_wall, Error *error) {
     Rolling *rolling = userdata;
 
@@ -113,8 +118,7 @@ static void on_news(void *userdata, RecordingNews news, const char *message) {
         rolling_fail(rolling, message);
         break;
     case RECORDING_TARGET_GONE:
-        rolling_log(rolling, LOG_NOTICE, "ended", "its processes have exited");
-        rolling->ended = true;
+        rolling_end(rolling);
         break;
     case RECORDING_STOPPED:
         rolling_stopped(rolling, message);
@@ -149,8 +153,17 @@ static void rolling_start(Rolling *rolling) {
     };
     Error error;
 
-    if (recording_start(rolling->context->recorder, &request, &rolling->recording, &error) < 0) {
+    int r = recording_start(rolling->context->recorder, &request, &rolling->recording, &error);
+    if (r == -ESRCH && rolling->started > 0) {
+        rolling_end(rolling);
+        return;
+    }
+    if (r < 0) {
         rolling_fail(rolling, error.message);
+
+        /* Whichever process gets that id later is not the one that was meant. */
+        if (r == -ESRCH)
+            rolling->retry_at = UINT64_MAX;
         return;
     }
 

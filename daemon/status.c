@@ -78,7 +78,8 @@ static json_t *store_to_json(const Store *store) {
 static uint64_t rolling_next_start(const Rolling *rolling) {
     uint64_t now = clock_now(), wall = clock_wall();
 
-    if (!rolling_is_enabled(rolling) || rolling_is_sampling(rolling))
+    if (!rolling_is_enabled(rolling) || rolling_is_sampling(rolling) ||
+        rolling->retry_at == UINT64_MAX)
         return 0;
 
     wall += MAX(rolling->retry_at, now) - now;

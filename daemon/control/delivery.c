@@ -1,6 +1,7 @@
 #include "daemon/control/delivery.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <resolv.h>
 #include <sys/stat.h>
 #include <utlist.h>
@@ -70,6 +71,9 @@ static void run_release(void *data) {
     closep(&delivery->producer_fd);
     closep(&delivery->fd);
     delivery->job.release(delivery->job.userdata);
+
+    /* What a large dump needed is not to stay resident for months. */
+    malloc_trim(0);
 }
 
 static void delivery_free(void *data) {

@@ -62,7 +62,6 @@ static void listing_send(void *userdata) {
 
 static void on_listed(void *userdata, WindowList list) {
     Listing *listing = userdata;
-    Manager *manager = listing->control->manager;
 
     listing->list = list;
     listing->searching = false;
@@ -70,7 +69,6 @@ static void on_listed(void *userdata, WindowList list) {
         listing_send(listing);
     else
         listing_free(listing);
-    manager_job_end(manager);
 }
 
 static void on_gone(void *userdata) {
@@ -97,7 +95,6 @@ void method_list(VarlinkCall *call, const json_t *parameters, void *userdata) {
     Listing *listing = query.userdata = NEW(Listing, 1);
     *listing = (Listing){.control = control, .call = call, .searching = true};
     control->n_listings++;
-    manager_job_begin(control->manager);
 
     varlink_call_watch(call, on_gone, listing_send, listing);
     store_query(control->manager->context.store, &query);

@@ -178,6 +178,17 @@ def test_unit_is_followed_across_a_restart(cgroup, daemons, path):
     assert {sample.tid for sample in perf_samples(path)} == {burn.tid for burn in burns}
 
 
+def test_recording_of_a_process_ends_with_it(daemons, spawn):
+    child = spawn("sleep", "600")
+    daemon = daemons(f"{ALWAYS}PID={child.pid}\n[Recording typo]\nPID=4194303\n").start()
+    child.kill()
+    daemon.wait_for_state("ended")
+
+    typo = daemon.json("status", status=1)["recordings"][1]
+    assert (typo["state"], typo["next_start"]) == ("failing", None)
+    assert "no process 4194303" in typo["last_error"]
+
+
 def test_reload_restarts_only_what_changed_and_survives_mistakes(daemons):
     quiet = "[Recording quiet]\nStacks=none\nFrequency=9\n"
     daemon = daemons(ALWAYS + quiet + "[Recording old]\nStacks=none\n").start()

@@ -1,0 +1,138 @@
+#include "common/clock.h"
+#include "common/size.h"
+#include "common/timespan.h"
+#include "tests/unit/unit.h"
+
+/* 2027-01-31T12:00:00Z */
+#define NOON (UINT64_C(1801396800) * NSEC_PER_SEC)
+
+static void test_spans(void **state) {
+    static const struct {
+        const char *text;
+        uint64_t ms;
+    } good[] = {
+        {"500ms", 500},
+        {"1.5s", 1500},
+        {"1h 30min", 5400000},
+        {"1h30m", 5400000},
+        {" 2 Minutes ", 120000},
+        {"10", 10000},
+        {".25", 250},
+        {"1D", 86400000},
+        {"2000\u00b5s", 2},
+        {"0.5w", 302400000},
+        {"0", 0},
+    };
+    static const char *const bad[] = {
+        "",
+        "s",
+        "-1s",
+        "1,5s",
+        "1.s",
+        "1h 30",
+        "5M",
+        "1e3",
+        "1.2.3",
+        "101y",
+        "18446744073709551616",
+    };
+    uint64_t span;
+
+    for (size_t i = 0; i < ELEMENTSOF(good); i++) {
+        assert_int_equal(timespan_parse(good[i].text, &span, NULL), 0);
+        assert_int_equal(span, good[i].ms * NSEC_PER_MSEC);
+    }
+    for (size_t i = 0; i < ELEMENTSOF(bad); i++)
+        assert_true(timespan_parse(bad[i], &span, NULL) < 0);
+}
+
+static void test_formatted_span_reads_back_nearly(void **state) {
+    char text[TIME_TEXT_MAX];
+    uint64_t seed = 1, back;
+
+    assert_string_equal(timespan_format(90 * NSEC_PER_MINUTE, text), "1h 30min");
+    assert_string_equal(timespan_format(1500 * NSEC_PER_MSEC, text), "1.5s");
+
+    for (int i = 0; i < 5000; i++) {
+        uint64_t span = random_next(&seed) >> (3 + i % 61);
+
+        assert_int_equal(timespan_parse(timespan_format(span, text), &back, NULL), 0);
+        assert_in_range(back, span - span / 24, span + span / 1000);
+    }
+}
+
+static void assert_time(const char *typed, const char *expected) {
+    char text[TIME_TEXT_MAX];
+    uint64_t wall;
+    Error error;
+
+    if (timestamp_parse(typed, NOON, &wall, &error) < 0)
+        assert_non_null(strstr(error.message, expected));
+    else
+        assert_string_equal(timestamp_format(wall, text), expected);
+}
+
+static void test_times(void **state) {
+    static const char *const spellings[] = {
+        "03:12",
+        "3:12:00",
+        "today 03:12",
+        "2027-01-31 03:12",
+        " 2027/1/31  03:12:00 ",
+        "31 Jan 2027 03:12",
+        "January 31, 2027 03:12",
+        "Sun 2027-01-31 02:12:00 UTC",
+        "2027-01-31T02:12:00Z",
+        "2027-01-31t02:12:00.000z",
+        "2027-01-30T21:12:00-05:00",
+        "2027-01-31 07:42 +0530",
+        "9h 48min",
+        "-588min",
+        "9.8 hours ago",
+        "9.8 Hours Ago",
+        "@1801361520",
+    };
+
+    setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", true);
+    for (size_t i = 0; i < ELEMENTSOF(spellings); i++)
+        assert_time(spellings[i], "2027-01-31T02:12:00.000Z");
+
+    assert_time("now", "2027-01-31T12:00:00.000Z");
+    assert_time("23:50", "2027-01-30T22:50:00.000Z");
+    assert_time("yesterday", "2027-01-29T23:00:00.000Z");
+    assert_time("2026-07-01 12:00:00.25", "2026-07-01T10:00:00.250Z");
+
+    assert_time("2026-10-25 02:30", "happens twice");
+    assert_time("2026-03-29 02:30", "does not exist");
+    assert_time("2026-02-30", "does not exist");
+    assert_time("01/02/2027", "is not a time");
+    assert_time("01/02/27", "put the year first");
+    assert_time("03:12 pm", "is not a time");
+    assert_time("5M", "2027-01-31T11:55:00.000Z");
+    assert_time("99y", "before 1970");
+}
+
+static void test_sizes(void **state) {
+    char text[SIZE_TEXT_MAX];
+    uint64_t size;
+
+    assert_int_equal(size_parse("1.5G", &size, NULL), 0);
+    assert_int_equal(size, 1536 * MIB);
+    assert_string_equal(size_format(size, text), "1.5G");
+    assert_int_equal(size_parse("512 kib", &size, NULL), 0);
+    assert_int_equal(size, 512 * KIB);
+    assert_int_equal(size_parse("16E", &size, NULL), -ERANGE);
+    assert_int_equal(size_parse("1,5G", &size, NULL), -EINVAL);
+    assert_string_equal(size_format(UINT64_MAX, text), "16.0E");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_spans),
+        cmocka_unit_test(test_formatted_span_reads_back_nearly),
+        cmocka_unit_test(test_times),
+        cmocka_unit_test(test_sizes),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
