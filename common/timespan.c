@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "common/alloc.h"
 #include "common/clock.h"
 #include "common/number.h"
 #include "common/text.h"
@@ -60,7 +61,7 @@ int timespan_parse(const char *text, uint64_t *ret, Error *error) {
                              "'%s' is not a time span; write it like 500ms, 1.5s or 1h 30min",
                              text);
         if (n == 1 && *at == 'M')
-            return error_set(error, -EINVAL, "the M in '%s' is ambiguous; write min or month",
+            return error_set(error, -ENOTUNIQ, "the M in '%s' is ambiguous; write min or month",
                              text);
         if (r < 0 || decimal_scale(number, unit, &part) < 0 || part > SPAN_MAX - span)
             return error_set(error, -ERANGE, "'%s' is longer than 100 years", text);
@@ -215,29 +216,35 @@ static int calendar_to_wall(Calendar *calendar, const char *text, uint64_t now_w
     return 0;
 }
 
+/* "now", "5min", "-5min" or "5min ago". */
+static int ago_parse(char *words, uint64_t *ret, Error *error) {
+    char *ago = strcasestr(words, " ago");
+
+    if (ago && !ago[strlen(" ago")])
+        *ago = '\0';
+    return timespan_parse(strcasecmp(words, "now") == 0 ? "0" : words + (*words == '-'), ret,
+                          error);
+}
+
 int timestamp_parse(const char *text, uint64_t now_wall, uint64_t *ret_wall, Error *error) {
-    _cleanup_free_ char *copy = text_lower(text);
+    _cleanup_free_ char *copy = xstrdup(text), *lower = text_lower(text);
     char *words = text_strip(copy);
     Calendar calendar;
-    uint64_t span = 0;
+    uint64_t span;
 
     if (*words == '@')
         return timespan_parse(words + 1, ret_wall, error);
 
-    if (endswith(words, " ago"))
-        words[strlen(words) - strlen(" ago")] = '\0';
-
-    int r =
-        streq(words, "now") ? 0 : timespan_parse(words + (*words == '-'), &span, error);
+    int r = ago_parse(words, &span, error);
     if (r >= 0 && span >= now_wall)
-        return error_set(error, -ERANGE, "'%s' ago is before 1970", text);
+        return error_set(error, -ERANGE, "'%s' ago is before 1970", words);
     if (r >= 0)
         *ret_wall = now_wall - span;
     if (r != -EINVAL)
         return r;
 
     tzset();
-    if (!calendar_parse(words, now_wall, &calendar))
+    if (!calendar_parse(text_strip(lower), now_wall, &calendar))
         return error_set(error, -EINVAL,
                          "'%s' is not a time; write a span ago (5min), a local time (03:12 or "
                          "2027-01-31 03:12) or 2027-01-31T03:12:00Z",

@@ -79,6 +79,7 @@ static void test_keep_free_spares_incidents_and_the_newest_hour(void **state) {
     Shelf *shelf = shelf_of_minutes("a", 200, incidents);
 
     incidents->rules.max_use = 400 * MIB;
+    assert_int_equal(evict(shelf, roomy, now), 200);
     assert_int_equal(evict(shelf, (StoreSpace){UINT64_MAX, 30 * MIB, 20 * MIB}, now), 190);
 
     /* However long the disk stays full. */

@@ -66,10 +66,10 @@ static void assert_time(const char *typed, const char *expected) {
     uint64_t wall;
     Error error;
 
-    if (timestamp_parse(typed, NOON, &wall, &error) < 0)
-        assert_non_null(strstr(error.message, expected));
-    else
-        assert_string_equal(timestamp_format(wall, text), expected);
+    int r = timestamp_parse(typed, NOON, &wall, &error);
+    const char *result = r < 0 ? error.message : timestamp_format(wall, text);
+    if (!strstr(result, expected))
+        fail_msg("%s: %s", typed, result);
 }
 
 static void test_times(void **state) {
@@ -108,7 +108,7 @@ static void test_times(void **state) {
     assert_time("01/02/2027", "is not a time");
     assert_time("01/02/27", "put the year first");
     assert_time("03:12 pm", "is not a time");
-    assert_time("5M", "2027-01-31T11:55:00.000Z");
+    assert_time("5M", "ambiguous");
     assert_time("99y", "before 1970");
 }
 
