@@ -123,18 +123,23 @@ static Binary *version_new(Binary *origin, const BinaryUse *use, ForeignFile *fi
     for (Binary * (version) = (origin)->versions; (version);                                       \
          (version) = (version)->identified->next_version)
 
+/* Whether the key and the time alone tell that this is the version. On btrfs each snapshot has its
+ * own file of one device and inode, and so has each layer of an overlay. */
 static bool version_spans(const BinaryFile *binary, const BinaryUse *use) {
+    uint32_t file_system = binary->file.file_system;
+
     return binary->state != FILE_NOT_FOUND && binary->from_wall <= use->mapped_wall &&
-           use->mapped_wall <= binary->until_wall;
+           use->mapped_wall <= binary->until_wall && file_system != BTRFS_SUPER_MAGIC &&
+           !(file_system == OVERLAYFS_SUPER_MAGIC && use->scanned);
 }
 
 /* While a file is held its inode is not reused, and one look at it vouches for every mapping made
- * until then. On btrfs, though, each snapshot has its own file of that device and inode. */
+ * until then. */
 static Binary *origin_find_held(Binary *origin, const BinaryUse *use) {
     ORIGIN_FOREACH_VERSION(version, origin) {
         const BinaryFile *binary = version->identified;
 
-        if (binary->file.handle < 0 || binary->file.file_system == BTRFS_SUPER_MAGIC)
+        if (binary->file.handle < 0)
             continue;
         if (use->mapped_wall > binary->until_wall)
             binary_check_file(version);
@@ -164,7 +169,7 @@ static Binary *origin_do_without_file(Binary *origin, const BinaryUse *use) {
     ORIGIN_FOREACH_VERSION(version, origin) {
         const BinaryFile *binary = version->identified;
 
-        if (version_spans(binary, use) && binary->file.file_system != BTRFS_SUPER_MAGIC)
+        if (version_spans(binary, use))
             return version;
         if (binary->state == FILE_NOT_FOUND)
             unknown = version;

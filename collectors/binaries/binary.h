@@ -22,8 +22,9 @@ typedef struct BinaryKey {
 typedef struct BinaryUse {
     pid_t pid, tid;
     pid_t ancestors[4]; /* nearest first, ended by 0: one may still live in the same root */
-    uint64_t start, end;
+    uint64_t start, end, offset;
     uint64_t mapped_wall; /* a file written after this is not what was mapped */
+    bool scanned;         /* that is only when it was first seen */
 } BinaryUse;
 
 /* `wait` is called every few milliseconds while a call below waits for a file or for the child that

@@ -17,7 +17,7 @@ typedef struct ForeignFile {
     int handle; /* O_PATH: holding or closing it asks nothing of the file system */
     int reader; /* or -1 */
     FileStamp stamp;
-    long file_system; /* its magic number */
+    uint32_t file_system; /* its magic number */
 } ForeignFile;
 
 #define FOREIGN_FILE_NONE ((ForeignFile){.handle = -1, .reader = -1})

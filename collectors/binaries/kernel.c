@@ -212,6 +212,9 @@ static void kernel_forget_departed(KernelCode *kernel, uint64_t now) {
 void kernel_code_refresh(KernelCode *kernel) {
     uint64_t now = clock_now();
 
+    /* From the moment kallsyms was read, changes must be followed. */
+    if (kernel->read && now - kernel->refreshed > UNWATCHED_AFTER / 2)
+        kernel_code_image(kernel);
     if (!kernel->image.start || now - kernel->refreshed < REFRESH_INTERVAL)
         return;
 

@@ -18,6 +18,10 @@
 #define DEBUG_DIRECTORY "/usr/lib/debug"
 #define VDSO_SIZE_MAX MIB
 
+#define PROBE_COUNT 16
+#define PROBE_SIZE 256
+#define PROBE_BREAKPOINT_BYTES 8
+
 /* No sample waits this long to be looked at. */
 #define SETTLED_AFTER (10 * NSEC_PER_SEC)
 
@@ -43,6 +47,27 @@ static bool inode_matches(const Hunt *hunt, const ForeignFile *file) {
     if (file->file_system == BTRFS_SUPER_MAGIC)
         return file->stamp.inode == key->inode && key->major == 0;
     return file->stamp.inode == key->inode && file->stamp.device == makedev(key->major, key->minor);
+}
+
+static int memory_open(const BinaryUse *use) {
+    return sysroot_open(O_RDONLY, "/proc/%d/mem", use->tid ?: use->pid);
+}
+
+/* Compares samples of the mapped code with the file, as far as both can be read. */
+static bool memory_differs(const BinaryUse *use, const ForeignFile *file) {
+    _cleanup_close_ int memory = memory_open(use);
+    uint64_t size = MIN(use->end - use->start, 4 * GIB);
+    size_t n_differing = 0;
+
+    for (uint64_t at = 0; memory >= 0 && at < size; at += MAX(size / PROBE_COUNT, PROBE_SIZE)) {
+        uint8_t mapped[PROBE_SIZE], stored[PROBE_SIZE];
+        ssize_t n_mapped = pread(memory, mapped, PROBE_SIZE, (off_t)(use->start + at));
+        ssize_t n_stored = pread(file->reader, stored, PROBE_SIZE, (off_t)(use->offset + at));
+
+        for (ssize_t i = 0; i < MIN(n_mapped, n_stored); i++)
+            n_differing += mapped[i] != stored[i];
+    }
+    return n_differing > PROBE_BREAKPOINT_BYTES;
 }
 
 static bool generation_matches(const Hunt *hunt, const ForeignFile *file) {
@@ -82,13 +107,24 @@ static bool contents_match(const Hunt *hunt, const ForeignFile *file, Route rout
            was_renamed(hunt, file);
 }
 
-/* Takes over the result of an open, failed or not. */
+/* Takes over the result of an open, failed or not.
+ *
+ * Writing to a file of an overlay's lower layer makes a copy, which takes over its path and its
+ * inode number while running programs keep the original. Before Linux 6.8, a mapping of that copy
+ * gives away its true inode number instead. */
 static bool hunt_try(const Hunt *hunt, int opened, Route route) {
     _cleanup_(foreign_file_close) ForeignFile file = FOREIGN_FILE_NONE;
 
-    if (foreign_file_adopt(opened, &file) < 0 || !inode_matches(hunt, &file) ||
-        !contents_match(hunt, &file, route) || foreign_file_open_reader(&file) < 0 ||
-        !generation_matches(hunt, &file))
+    if (foreign_file_adopt(opened, &file) < 0)
+        return false;
+
+    bool overlay = file.file_system == OVERLAYFS_SUPER_MAGIC, same = inode_matches(hunt, &file);
+    if (!same && !(overlay && route == BY_PROCESS && !was_renamed(hunt, &file)))
+        return false;
+    if (!contents_match(hunt, &file, same ? route : BY_PATH) ||
+        foreign_file_open_reader(&file) < 0 || !generation_matches(hunt, &file))
+        return false;
+    if (overlay && hunt->use->scanned && memory_differs(hunt->use, &file))
         return false;
 
     *hunt->found = TAKE_VALUE(file, FOREIGN_FILE_NONE);
@@ -144,7 +180,7 @@ static int vdso_read(const BinaryUse *use, Buffer *image) {
         return 0;
     }
 
-    _cleanup_close_ int memory = sysroot_open(O_RDONLY, "/proc/%d/mem", use->tid ?: use->pid);
+    _cleanup_close_ int memory = memory_open(use);
     size_t size = MIN(use->end - use->start, VDSO_SIZE_MAX);
     if (memory < 0)
         return memory;

@@ -115,12 +115,14 @@ void process_table_end_thread(ProcessTable *table, Thread *thread, uint64_t time
     *ARRAY_APPEND(table->exited, table->n_exited) = (ExitedThread){thread->tid, time};
 }
 
-/* The kernel gives anonymous memory of some kinds the name of a file. */
+/* The kernel gives anonymous memory of some kinds the name of a file. .NET compiles into a memfd.
+ */
 static bool path_is_binary(const char *path) {
     if (*path != '/')
         return streq(path, "[vdso]");
     return path[1] != '/' && !startswith(path, "/dev/zero") &&
-           !startswith(path, "/anon_hugepage") && !startswith(path, "/SYSV");
+           !startswith(path, "/anon_hugepage") && !startswith(path, "/SYSV") &&
+           !startswith(path, "/memfd:doublemapper");
 }
 
 void process_table_map(ProcessTable *table, Process *process, const RecordMmap *mmap,
@@ -131,6 +133,7 @@ void process_table_map(ProcessTable *table, Process *process, const RecordMmap *
     if (path_is_binary(mmap->path)) {
         mapping.binary = binary_set_get(table->binaries, &key);
         mapping.offset = mmap->offset;
+        mapping.scanned = since == process->scanned || since == process->searched;
     }
     process_add_mapping(process, &mapping);
     process->version = ++table->serial;

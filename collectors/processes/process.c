@@ -76,6 +76,8 @@ BinaryUse process_describe_use(const Process *process, const Mapping *mapping) {
         .tid = process_live_tid(process),
         .start = mapping->start,
         .end = mapping->end,
+        .offset = mapping->offset,
+        .scanned = mapping->scanned,
         .mapped_wall = clock_wall() - (clock_now() - mapping->since),
     };
 

@@ -12,7 +12,8 @@ typedef struct ProcessTable ProcessTable;
 /* Executable memory. A host has tens of thousands of these. */
 typedef struct Mapping {
     uint64_t start, end, offset;
-    uint64_t since : 63; /* known to hold from this time on */
+    uint64_t since : 62;  /* known to hold from this time on */
+    uint64_t scanned : 1; /* from /proc, so it may be much older */
     uint64_t identified : 1;
     Binary *binary; /* NULL for anonymous memory */
 } Mapping;

@@ -154,6 +154,22 @@ def test_two_containers_with_one_path(start, mount):
 
 
 @needs_root
+def test_running_code_written_over_in_an_overlay(start):
+    """The process keeps the lower file, under the new one's inode number. Run by the loader, a
+    program can be written to like a library."""
+    app = build("a/app", "fun_a")
+    build("new", "fun_b", work="i += rand() % 2")
+    loader = re.search(r"interpreter: (.*)]", run("readelf", "-l", app).stdout)[1]
+    old = start(*container("/", loader, app, mount=OVERLAY.format("a")))
+    run("cp", "new", f"/proc/{old.pid}/root{app}")
+    new = start("nsenter", "--mount", "--target", old.pid, loader, app)
+
+    watch(old, new)
+    assert not ours(functions("--process", old.pid))
+    assert ours(functions("--process", new.pid)) == {"fun_b"}
+
+
+@needs_root
 def test_container_that_has_finished():
     build("a/app", "fun_a", "-static")
     found, _ = record(*container("a", "/app", "600", mount=OVERLAY.format("a")))
