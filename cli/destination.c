@@ -29,7 +29,7 @@ int destination_open(Destination *destination, Error *error) {
         return r;
 
     if (!destination->output.temporary) {
-        destination->journal_fd = scratch_open(NULL, error);
+        destination->journal_fd = scratch_open(error);
         return MIN(destination->journal_fd, 0);
     }
 

@@ -63,7 +63,7 @@ static int dump_fetch(Client *client, json_t *parameters, const char *path, json
 
     int r = output_file_open(&output, path, error);
     if (r >= 0 && !output.temporary)
-        r = scratch = scratch_open(NULL, error);
+        r = scratch = scratch_open(error);
     if (r < 0)
         return r;
 

@@ -13,9 +13,6 @@ typedef struct FinishOptions {
     uint64_t since_wall, until_wall; /* 0: no bound */
     const Buffer *notes;             /* more notes for the file, or NULL */
 
-    /* Where the file is made first if `out_fd` cannot seek. NULL: $TMPDIR or /var/tmp. */
-    const char *scratch_directory;
-
     /* Both may be NULL. `gap` is called for each part of the wanted span that no source covers, and
      * `warn` for a source that is damaged or has vanished. */
     void (*gap)(void *userdata, uint64_t since_wall, uint64_t until_wall);

@@ -101,6 +101,18 @@ static void load_features(PerfFile *file, const FileHeader *header) {
             perf_file_load_feature(file, bit, extent_take(&entries));
 }
 
+/* The footer repeats enough of the notes for a window to keep its place in a merge. */
+static void header_salvage(PerfHeader *header, const PerfSummary *summary) {
+    uint64_t since = header->reference_time + (summary->start_wall - header->reference_wall);
+    uint64_t length = summary->end_wall - summary->start_wall;
+
+    if (*summary->boot_id && length <= UINT64_MAX - since) {
+        header->host.boot_id = xstrdup(summary->boot_id);
+        *ARRAY_APPEND(header->spans, header->n_spans) =
+            (PerfSpan){since, since + length, summary->start_wall};
+    }
+}
+
 static int load_notes(PerfFile *file) {
     _cleanup_(buffer_done) Buffer compressed = {0};
     Cursor in;
@@ -123,6 +135,7 @@ static int load_notes(PerfFile *file) {
              notes_expand(&compressed, &file->notes) < 0) {
         perf_file_damaged(file, offset, "the notes are damaged, and the symbols with them");
         buffer_done(&file->notes);
+        header_salvage(&file->header, &file->footer.summary);
     }
     header_note_apply(&file->notes, &file->header);
     return 0;

@@ -90,7 +90,7 @@ static int make_seekable(int *fd, Error *error) {
     if (!S_ISFIFO(st.st_mode) && !S_ISSOCK(st.st_mode))
         return error_set(error, -EMEDIUMTYPE, "it is a terminal or device, not a file or pipe");
 
-    _cleanup_close_ int scratch = scratch_open(NULL, error);
+    _cleanup_close_ int scratch = scratch_open(error);
     if (scratch < 0)
         return scratch;
 

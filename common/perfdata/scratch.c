@@ -5,9 +5,8 @@
 #include "common/alloc.h"
 #include "common/io.h"
 
-int scratch_open(const char *directory, Error *error) {
-    directory = directory ?: secure_getenv("TMPDIR") ?: "/var/tmp";
-
+int scratch_open(Error *error) {
+    const char *directory = secure_getenv("TMPDIR") ?: "/var/tmp";
     _cleanup_free_ char *path = xasprintf("%s/.tacho.XXXXXX", directory);
     int fd = mkostemp(path, O_CLOEXEC);
     if (fd < 0)

@@ -4,8 +4,8 @@
 
 #include "common/error.h"
 
-/* Returns a file without a name, in `directory` or else the one for large temporary files. */
-int scratch_open(const char *directory, Error *error);
+/* Returns a file without a name, in the folder for large temporary files. */
+int scratch_open(Error *error);
 
 /* Copies from the position of one descriptor to its end. */
 int scratch_copy(int from, int to);

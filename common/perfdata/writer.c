@@ -112,7 +112,7 @@ int writer_begin(Writer *writer, int fd, const PerfHeader *header, const FinishO
     off_t start = lseek(fd, 0, SEEK_CUR);
     if (start >= 0 && !(fcntl(fd, F_GETFL) & O_APPEND))
         writer->start = start;
-    else if ((writer->scratch_fd = scratch_open(options->scratch_directory, error)) < 0)
+    else if ((writer->scratch_fd = scratch_open(error)) < 0)
         return writer->scratch_fd;
 
     buffer_put_zeros(&writer->pending, PERF_HEADER_SIZE);

@@ -46,7 +46,7 @@ int delivery_prepare_file(int *fd, Error *error) {
     struct stat st;
 
     if (*fd < 0) {
-        *fd = scratch_open(NULL, error);
+        *fd = scratch_open(error);
         return MIN(*fd, 0);
     }
     if (fstat(*fd, &st) < 0 || !S_ISREG(st.st_mode) || st.st_size > 0 ||

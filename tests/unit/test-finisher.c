@@ -329,6 +329,20 @@ static void test_damage_leaves_a_remark(void **state) {
     assert_int_equal(count_notes(&c, NOTE_REMARK, NULL), 1);
 }
 
+static void test_damaged_notes_cost_no_samples(void **state) {
+    CASE(c);
+
+    case_add(&c, .since = 0, .until = 100, .every = 1);
+    case_add(&c, .since = 100, .until = 200, .every = 1);
+    off_t in_notes = lseek(c.fds[1], 0, SEEK_END) - FOOTER_SIZE - 8;
+    assert_int_equal(pwrite(c.fds[1], "damage", 6, in_notes), 6);
+
+    assert_int_equal(case_merge(&c, 50, 150), 0);
+    assert_int_equal(c.counts[0], 100);
+    assert_int_equal(c.n_warnings, 1);
+    assert_int_equal(c.n_gaps, 0);
+}
+
 static void test_stepped_clock_cuts_each_window_by_its_own(void **state) {
     CASE(c);
 
@@ -371,6 +385,7 @@ int main(void) {
         cmocka_unit_test(test_window_seen_open_and_finished_counts_once),
         cmocka_unit_test(test_vanished_and_cut_windows_become_gaps),
         cmocka_unit_test(test_damage_leaves_a_remark),
+        cmocka_unit_test(test_damaged_notes_cost_no_samples),
         cmocka_unit_test(test_stepped_clock_cuts_each_window_by_its_own),
         cmocka_unit_test(test_other_boots_are_refused_only_inside_the_span),
     };
