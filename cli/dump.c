@@ -165,6 +165,7 @@ int command_dump(int argc, char **argv) {
     int status = dump_parse(&client, parameters, &path, argc, argv);
     if (status >= 0)
         return status;
+    assert(path);
 
     client.patient = true;
     int is_file = dump_fetch(&client, parameters, path, &last, &error);

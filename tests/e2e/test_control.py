@@ -234,7 +234,8 @@ def test_rude_clients_cost_nothing_lasting(daemons, spawn, path):
         for _ in range(8):
             connect().send("Capture", more=True, duration="1h", settings=CHEAP)
         wait_for(lambda: daemon.status()["captures"] == 8, "the captures to begin")
-        assert "under way already" in daemon.tacho("capture", "-d", "1", "-o", path, status=1).stderr
+        refused = daemon.tacho("capture", "-d", "1", "-o", path, status=1)
+        assert "under way already" in refused.stderr
 
         for _ in range(100):
             connect().socket.sendall(b'{"method":')

@@ -65,7 +65,8 @@ def test_no_sample_is_lost_or_doubled_by_a_cut_or_by_sigterm(daemons, spawn, pat
     before = page_faults(child.pid)
 
     faults = f"Event=page-faults\nPeriod=1\nStacks=none\nPID={child.pid}\n"
-    daemon = daemons(f"[Recording always]\n{faults}Window=100ms\n[Recording long]\n{faults}").start()
+    daemon = daemons(f"[Recording always]\n{faults}Window=100ms\n[Recording long]\n{faults}")
+    daemon.start()
     child.stdin.write(b"\n")
     child.stdout.readline()
     expected = page_faults(child.pid) - before
@@ -194,8 +195,9 @@ def test_reload_restarts_only_what_changed_and_survives_mistakes(daemons):
     daemon = daemons(ALWAYS + quiet + "[Recording old]\nStacks=none\n").start()
     good = ALWAYS.replace("199", "99") + quiet + "KeepFor=1d\n[Recording new]\nStacks=none\n"
     daemon.configure(good + "[Daemon]\nStateDirectory=/nonexistent\n")
-    assert daemon.json("reload") == {"started": ["new"], "restarted": ["always"], "stopped": ["old"],
-                                     "unchanged": ["quiet"], "need_restart": ["StateDirectory"]}
+    assert daemon.json("reload") == {
+        "started": ["new"], "restarted": ["always"], "stopped": ["old"], "unchanged": ["quiet"],
+        "need_restart": ["StateDirectory"]}
 
     for mistake in ("Frequency=fast", "Event=cpu-clok", "CPUs=8000"):
         daemon.configure(f"{good}[Recording always]\n{mistake}\n[Recording extra]\nStacks=none\n")

@@ -233,7 +233,8 @@ def test_cpu_budget_lowers_the_rate_and_restores_it(daemons, path):
 
     daemon.tacho("dump", "--since", "1h", "-o", path)
     samples = perf_samples(path)
-    slow, fast = ([each.period for each in samples if each.tid == burn.tid] for burn in (slow, fast))
+    slow, fast = ([each.period for each in samples if each.tid == burn.tid]
+                  for burn in (slow, fast))
     assert len(slow) < len(fast) / 10
     assert sum(slow) == pytest.approx(sum(fast), rel=0.4)
     assert "CPUBudget" in tacho("info", path).stdout

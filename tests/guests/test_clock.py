@@ -12,12 +12,11 @@ Event=cpu-clock:u
 Frequency=19
 Stacks=none
 Window=1h
-KeepFor=1h
 """
 CLIENT = "--socket clock/control"
 
 
-def test_steps_of_the_clock_neither_expire_nor_overwrite(amd64):
+def test_each_step_of_the_clock_ends_a_window_and_keeps_the_order(amd64):
     def finished():
         windows = amd64.json(f"tacho list {CLIENT} --json")["windows"]
         return [window["path"] for window in windows if window["state"] == "finished"]
@@ -27,9 +26,8 @@ def test_steps_of_the_clock_neither_expire_nor_overwrite(amd64):
         amd64.wait_for(f"[ $(ls clock/store/steps | grep -c perf.data) -ge {n_windows} ]")
 
     amd64.run(f"""
-        mkdir clock && echo '{SETTINGS}' >clock/tacho.conf
-        systemd-run -u clock -p Type=notify $(command -v tacho) daemon --config $PWD/clock/tacho.conf
-        """)
+        mkdir clock && echo '{SETTINGS}' >clock/conf
+        systemd-run -u clock -p Type=notify $(command -v tacho) daemon --config $PWD/clock/conf""")
     try:
         try:
             step(YEAR, 1)
