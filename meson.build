@@ -55,6 +55,7 @@ subdir('cli')
 tacho = executable('tacho', cli_sources, dependencies: libtacho, install: true)
 
 meson.add_install_script('scripts/install-settings', files('config/tacho.conf'), config_dir)
+install_data('config/prometheus-alerts.yml')
 subdir('completions')
 subdir('man')
 subdir('systemd')

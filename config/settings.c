@@ -76,6 +76,24 @@ static int parse_window_size(const char *value, void *field, Error *error) {
     return r;
 }
 
+static int parse_metrics_file(const char *value, void *field, Error *error) {
+    if (!*value)
+        return setting_parse_text(value, field, error);
+    if (!endswith(value, ".prom"))
+        return error_set(error, -EINVAL, "node_exporter would not read '%s'; end it with .prom",
+                         value);
+    return setting_parse_path(value, field, error);
+}
+
+static int parse_metrics_interval(const char *value, void *field, Error *error) {
+    const uint64_t *span = field;
+
+    int r = setting_parse_span(value, field, error);
+    if (r >= 0 && (*span < NSEC_PER_SEC || *span > NSEC_PER_DAY))
+        return error_set(error, -ERANGE, "'%s' is not between 1s and 1d", value);
+    return r;
+}
+
 static const SettingKey daemon_keys[] = {
     {"Socket", parse_socket, offsetof(Settings, socket), SOCKET_PATH_DEFAULT},
     {"StateDirectory", setting_parse_path, offsetof(Settings, state_directory), "/var/lib/tacho"},
@@ -85,6 +103,8 @@ static const SettingKey daemon_keys[] = {
     {"IncidentsMaxUse", parse_max_use, offsetof(Settings, incidents_max_use), "2%"},
     {"IncidentsKeepFor", setting_parse_lifetime, offsetof(Settings, incidents_keep_for), "30d"},
     {"CPUBudget", setting_parse_percent, offsetof(Settings, cpu_budget), "1%"},
+    {"MetricsFile", parse_metrics_file, offsetof(Settings, metrics_file), ""},
+    {"MetricsInterval", parse_metrics_interval, offsetof(Settings, metrics_interval), "30s"},
     {"Label", parse_label, offsetof(Settings, common), ""},
     {"Labels", parse_labels, offsetof(Settings, common), ""},
     {0},
@@ -335,6 +355,7 @@ void settings_done(Settings *settings) {
     free(settings->socket);
     free(settings->state_directory);
     free(settings->allow_group);
+    free(settings->metrics_file);
     sampling_done(&settings->common);
     for (size_t i = 0; i < settings->n_recordings; i++)
         recording_settings_done(&settings->recordings[i]);

@@ -41,6 +41,8 @@ typedef struct Settings {
     Quota incidents_max_use;
     uint64_t incidents_keep_for;
     double cpu_budget;
+    char *metrics_file; /* NULL: none */
+    uint64_t metrics_interval;
     Sampling common; /* only its labels, which every file gets */
 
     RecordingSettings *recordings;

@@ -14,6 +14,7 @@
 #include "common/text.h"
 #include "daemon/control/control.h"
 #include "daemon/incidents/triggers.h"
+#include "daemon/metrics.h"
 #include "daemon/status.h"
 
 void manager_review(Manager *manager) {
@@ -185,6 +186,7 @@ static int manager_start(Manager *manager, Error *error) {
     if (r < 0)
         return r;
 
+    manager->metrics = metrics_new(manager);
     for (size_t i = 0; i < manager->settings.n_recordings; i++)
         rolling_new(context, &manager->settings.recordings[i], false, "the daemon started");
     manager->triggers = triggers_new(manager);
@@ -192,6 +194,7 @@ static int manager_start(Manager *manager, Error *error) {
 }
 
 static void manager_done(Manager *manager) {
+    metrics_free(manager->metrics);
     triggers_free(manager->triggers);
     /* The store goes first: it may still have a listing to answer. */
     store_free(manager->context.store);

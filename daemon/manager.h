@@ -6,6 +6,7 @@
 
 typedef struct Control Control;
 typedef struct Triggers Triggers;
+typedef struct Metrics Metrics;
 
 typedef struct Manager {
     char *settings_path;
@@ -16,6 +17,7 @@ typedef struct Manager {
     Governor governor;
     Control *control;
     Triggers *triggers;
+    Metrics *metrics;
 
     int clock_fd;
     sd_event_source *clock_source;

@@ -6,6 +6,8 @@ subdir('store')
 sources += files(
   'governor.c',
   'manager.c',
+  'metrics-text.c',
+  'metrics.c',
   'reload.c',
   'rolling.c',
   'schedule.c',

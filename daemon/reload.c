@@ -9,6 +9,7 @@
 #include "daemon/control/control.h"
 #include "daemon/incidents/triggers.h"
 #include "daemon/manager.h"
+#include "daemon/metrics.h"
 
 static int recording_check_events(const RecordingSettings *recording, Error *error) {
     _cleanup_(event_list_done) EventList events = {0};
@@ -113,6 +114,7 @@ static int manager_take_settings(Manager *manager, json_t *outcome, Error *error
     settings_done(&manager->settings);
     manager->settings = TAKE_STRUCT(settings);
 
+    metrics_configure(manager->metrics);
     manager->governor.budget = manager->settings.cpu_budget;
     store_configure(context->store, &manager->settings);
     control_configure(manager->control);

@@ -6,6 +6,7 @@ foreach name : [
   'cgroup-path',
   'binaries',
   'common',
+  'metrics-text',
   'finisher',
   'perfdata',
   'merge',
