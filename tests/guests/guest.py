@@ -15,7 +15,9 @@ HERE = Path(__file__).parent
 
 # QEMU's options, the virtio bus and the console.
 MACHINES = {
-    "amd64": ("qemu-system-x86_64 -M q35 -cpu max,vendor=GenuineIntel", "pci", "ttyS0"),
+    # Linux finds dies only on Intel's processors. What is turned off is slow to emulate.
+    "amd64": ("qemu-system-x86_64 -M q35 -cpu max,vendor=GenuineIntel,la57=off,smap=off,pku=off",
+              "pci", "ttyS0"),
     "arm64": ("qemu-system-aarch64 -M virt,gic-version=3 -cpu neoverse-n1", "pci", "ttyAMA0"),
     "s390x": ("qemu-system-s390x", "ccw", "ttysclp0"),
 }
