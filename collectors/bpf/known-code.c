@@ -41,7 +41,7 @@ void known_code_free(KnownCode *known) {
 int known_code_open(KnownCode *known, Error *error) {
     LIBBPF_OPTS(bpf_map_create_opts, growing, .map_flags = BPF_F_NO_PREALLOC);
 
-    if (known->told)
+    if (known_code_is_open(known))
         return 0;
 
     int r = known->processes_fd =

@@ -36,6 +36,10 @@ DEFINE_CLEANUP(KnownCode *, known_code_free)
 /* Makes the maps, unless that has been done. */
 int known_code_open(KnownCode *known, Error *error);
 
+static inline bool known_code_is_open(const KnownCode *known) {
+    return known->told;
+}
+
 /* After this, the programs can walk this stack by themselves. */
 void known_code_learn(KnownCode *known, const Process *process, const UserStack *stack);
 

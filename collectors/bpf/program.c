@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include "collectors/unwind/unwinder.h"
-#include "common/log.h"
 #include "common/sysroot.h"
 #include "common/u64map.h"
 
@@ -21,7 +21,28 @@ static int print_debug(enum libbpf_print_level level, const char *format, va_lis
     return level != LIBBPF_DEBUG && getenv("TACHO_DEBUG") ? vfprintf(stderr, format, arguments) : 0;
 }
 
+bool kernel_may_lock_up(const char *release, const char *version) {
+    static const unsigned fixed_in_6[] = {UINT_MAX, 39, UINT_MAX, 13, 4};
+    const char *debian = strstr(version, " Debian "), *at = debian ? debian + 8 : release;
+    unsigned long parts[3] = {0};
+
+    /* Debian's release has a zero in place of the patch level. */
+    for (size_t i = 0; i < ELEMENTSOF(parts); i++) {
+        char *end;
+
+        parts[i] = strtoul(at, &end, 10);
+        if (*end != '.')
+            break;
+        at = end + 1;
+    }
+    if (parts[0] == 6)
+        return parts[1] < ELEMENTSOF(fixed_in_6) && parts[2] < fixed_in_6[parts[1]];
+    return parts[0] == 5 && parts[1] == 19;
+}
+
 int programs_check_host(Error *error) {
+    struct utsname names;
+
     libbpf_set_print(print_debug);
 
     if (on_cpu_image.size == 0)
@@ -29,6 +50,10 @@ int programs_check_host(Error *error) {
     if (!sysroot_exists("/sys/kernel/btf/vmlinux"))
         return error_set(error, -EOPNOTSUPP,
                          "the kernel has no BTF; use one built with CONFIG_DEBUG_INFO_BTF=y");
+    if (uname(&names) == 0 && kernel_may_lock_up(names.release, names.version))
+        return error_set(error, -EOPNOTSUPP,
+                         "this kernel can lock up when BPF reads a stack; use Linux 6.1.39 or a "
+                         "later 6.1, or 6.5 or later");
     return 0;
 }
 

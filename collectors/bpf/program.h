@@ -24,6 +24,10 @@ typedef struct SharedMap {
 
 DEFINE_CLEANUP(struct bpf_object *, bpf_object__close)
 
+/* From what uname() gives. Linux 5.19 to 6.4, until it was fixed, took a lock when BPF read user
+ * memory, which hangs the host if the sample interrupted that lock's holder. */
+bool kernel_may_lock_up(const char *release, const char *version);
+
 /* What can be told without loading anything. */
 int programs_check_host(Error *error);
 

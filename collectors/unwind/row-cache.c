@@ -89,7 +89,26 @@ const RowChunk *row_cache_get(RowCache *cache, const Mapping *mapping, uint64_t 
     return chunk;
 }
 
+const UnwindRow *row_cache_find(RowCache *cache, const Mapping *mapping, uint64_t address,
+                                bool remember) {
+    uint64_t id = row_memo_id(mapping_chunk_key(mapping, address), address);
+
+    if (!cache->memos)
+        cache->memos = NEW(RowMemo, 1 << ROW_MEMO_BITS);
+
+    RowMemo *memo = &cache->memos[row_memo_index(id)];
+    if (remember && memo->check == row_digest(id, &memo->row))
+        return &memo->row;
+
+    const RowChunk *chunk = row_cache_get(cache, mapping, address);
+    const UnwindRow *row = chunk ? row_chunk_find(chunk, address) : NULL;
+    if (row && remember)
+        *memo = (RowMemo){.row = *row, .check = row_digest(id, row)};
+    return row;
+}
+
 void row_cache_done(RowCache *cache) {
+    free(cache->memos);
     chunks_done(&cache->young);
     chunks_done(&cache->old);
 }

@@ -18,6 +18,7 @@ typedef struct RowChunk {
 typedef struct RowCache {
     U64Map young, old;
     size_t young_size;
+    RowMemo *memos;
 } RowCache;
 
 /* Checks what the child sent. NULL if it is not the rows of a chunk. */
@@ -30,4 +31,8 @@ uint64_t mapping_chunk_key(const Mapping *mapping, uint64_t address);
 /* Valid until the next call; NULL if the file cannot be read just now. This may wait for the child.
  */
 const RowChunk *row_cache_get(RowCache *cache, const Mapping *mapping, uint64_t address);
+
+/* The same for one rule. Only those of return addresses are worth remembering. */
+const UnwindRow *row_cache_find(RowCache *cache, const Mapping *mapping, uint64_t address,
+                                bool remember);
 void row_cache_done(RowCache *cache);

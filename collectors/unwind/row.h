@@ -77,3 +77,23 @@ static inline uint64_t row_digest(uint64_t digest, const UnwindRow *row) {
     digest = (digest ^ digest >> 29 ^ words[0]) * UINT64_C(0x9e3779b97f4a7c15);
     return (digest ^ digest >> 29 ^ words[1]) * UINT64_C(0x9e3779b97f4a7c15);
 }
+
+/* The rules of recent return addresses. A sample finds the caches cold, and here a frame costs one
+ * miss where a search costs five. The check covers the row too, so CPUs can share these unlocked.
+ */
+typedef struct RowMemo {
+    UnwindRow row;
+    uint64_t check;
+    uint64_t padding; /* to stay within a cache line */
+} RowMemo;
+
+#define ROW_MEMO_BITS 13
+
+static inline uint64_t row_memo_id(uint64_t chunk_key, uint64_t address) {
+    return (chunk_key * UINT64_C(0xff51afd7ed558ccd) + address % CHUNK_SIZE + 1) *
+           UINT64_C(0x9e3779b97f4a7c15);
+}
+
+static inline uint32_t row_memo_index(uint64_t id) {
+    return id >> (64 - ROW_MEMO_BITS);
+}

@@ -9,7 +9,7 @@
 #include "collectors/unwind/unwind-end.h"
 #include "collectors/unwind/unwind-state.h"
 
-static inline bool stack_read(const StackCopy *copy, uint64_t address, uint64_t *ret);
+static inline bool stack_read(StackMemory *memory, uint64_t address, uint64_t *ret);
 
 #define REGISTER_BIT(number) (1U << (number))
 
@@ -41,8 +41,7 @@ static inline UnwindEnd state_enter(UnwindState *state, const Caller *caller, Ro
     return UNWIND_GOES_ON;
 }
 
-static inline UnwindEnd step_frame_pointer(UnwindState *state, RowKind kind,
-                                           const StackCopy *copy) {
+static inline UnwindEnd step_frame_pointer(UnwindState *state, RowKind kind, StackMemory *memory) {
     uint64_t fp = state->registers[REGISTER_FP];
 
     if (!state_knows(state, REGISTER_FP))
@@ -60,7 +59,7 @@ static inline UnwindEnd step_frame_pointer(UnwindState *state, RowKind kind,
         .sp = fp + 16,
         .known = REGISTER_BIT(REGISTER_FP) | (UNWIND_ARM64 ? 0 : REGISTER_BIT(REGISTER_SP)),
     };
-    if (!stack_read(copy, fp, &caller.fp) || !stack_read(copy, fp + 8, &caller.pc))
+    if (!stack_read(memory, fp, &caller.fp) || !stack_read(memory, fp + 8, &caller.pc))
         return UNWIND_COPY_ENDED;
 
     state->ra_slot = fp + 8;
@@ -86,7 +85,7 @@ enum {
 };
 #endif
 
-static inline UnwindEnd step_signal(UnwindState *state, const StackCopy *copy) {
+static inline UnwindEnd step_signal(UnwindState *state, StackMemory *memory) {
     uint64_t frame = state->registers[REGISTER_SP], lr;
     Caller caller = {
         .known = REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(REGISTER_FP) |
@@ -95,11 +94,11 @@ static inline UnwindEnd step_signal(UnwindState *state, const StackCopy *copy) {
 
     if (!state_knows(state, REGISTER_SP))
         return UNWIND_NO_RULE;
-    if (!stack_read(copy, frame + SAVED_PC, &caller.pc) ||
-        !stack_read(copy, frame + SAVED_SP, &caller.sp) ||
-        !stack_read(copy, frame + SAVED_FP, &caller.fp) ||
-        !stack_read(copy, frame + SAVED_BASE, &caller.base) ||
-        !stack_read(copy, frame + SAVED_LR, &lr))
+    if (!stack_read(memory, frame + SAVED_PC, &caller.pc) ||
+        !stack_read(memory, frame + SAVED_SP, &caller.sp) ||
+        !stack_read(memory, frame + SAVED_FP, &caller.fp) ||
+        !stack_read(memory, frame + SAVED_BASE, &caller.base) ||
+        !stack_read(memory, frame + SAVED_LR, &lr))
         return UNWIND_COPY_ENDED;
 
     state->registers[REGISTER_LR] = lr;
@@ -108,7 +107,7 @@ static inline UnwindEnd step_signal(UnwindState *state, const StackCopy *copy) {
 }
 
 static inline UnwindEnd find_cfa(const UnwindState *state, const UnwindRow *row,
-                                 const StackCopy *copy, uint64_t *ret) {
+                                 StackMemory *memory, uint64_t *ret) {
     uint64_t from = state_register(state, row->cfa_register);
 
     if (!state_knows(state, row->cfa_register)) {
@@ -116,7 +115,7 @@ static inline UnwindEnd find_cfa(const UnwindState *state, const UnwindRow *row,
             return UNWIND_NO_RULE;
         *ret = state->registers[REGISTER_FP] + 8 - row->ra;
     } else if (row->flags & ROW_CFA_STORED) {
-        if (!stack_read(copy, from + row->stored.slot, ret))
+        if (!stack_read(memory, from + row->stored.slot, ret))
             return UNWIND_COPY_ENDED;
         *ret += row->stored.addend;
     } else
@@ -125,7 +124,7 @@ static inline UnwindEnd find_cfa(const UnwindState *state, const UnwindRow *row,
 }
 
 static inline bool restore_register(const UnwindState *state, uint32_t number, uint64_t from,
-                                    int16_t slot, const StackCopy *copy, uint64_t *ret,
+                                    int16_t slot, StackMemory *memory, uint64_t *ret,
                                     uint32_t *known) {
     if (slot == SLOT_LOST)
         return true;
@@ -137,14 +136,14 @@ static inline bool restore_register(const UnwindState *state, uint32_t number, u
         return true;
     }
     *known |= REGISTER_BIT(number);
-    return stack_read(copy, from + slot, ret);
+    return stack_read(memory, from + slot, ret);
 }
 
-static inline UnwindEnd step_cfa(UnwindState *state, const UnwindRow *row, const StackCopy *copy) {
+static inline UnwindEnd step_cfa(UnwindState *state, const UnwindRow *row, StackMemory *memory) {
     Caller caller = {.known = REGISTER_BIT(REGISTER_SP)};
     bool in_register = row->flags & ROW_RA_IN_REGISTER;
 
-    UnwindEnd end = find_cfa(state, row, copy, &caller.sp);
+    UnwindEnd end = find_cfa(state, row, memory, &caller.sp);
     if (end != UNWIND_GOES_ON)
         return end;
 
@@ -157,12 +156,12 @@ static inline UnwindEnd step_cfa(UnwindState *state, const UnwindRow *row, const
         if (!state->interrupted || !state_knows(state, row->ra))
             return UNWIND_NO_RULE;
         caller.pc = state_register(state, row->ra);
-    } else if (!stack_read(copy, from, &caller.pc))
+    } else if (!stack_read(memory, from, &caller.pc))
         return UNWIND_COPY_ENDED;
 
     uint64_t slots = row->flags & ROW_SLOTS_FROM_FP ? state->registers[REGISTER_FP] : from;
-    if (!restore_register(state, REGISTER_FP, slots, row->fp, copy, &caller.fp, &caller.known) ||
-        !restore_register(state, REGISTER_BASE, slots, row->base, copy, &caller.base,
+    if (!restore_register(state, REGISTER_FP, slots, row->fp, memory, &caller.fp, &caller.known) ||
+        !restore_register(state, REGISTER_BASE, slots, row->base, memory, &caller.base,
                           &caller.known))
         return UNWIND_COPY_ENDED;
 
@@ -172,16 +171,15 @@ static inline UnwindEnd step_cfa(UnwindState *state, const UnwindRow *row, const
 
 /* Moves the state to the caller and returns UNWIND_GOES_ON, or leaves it as it was. The new `pc` is
  * whatever the stack held: it is a frame only if it lies in an executable mapping. */
-static inline UnwindEnd unwind_step(UnwindState *state, const UnwindRow *row,
-                                    const StackCopy *copy) {
+static inline UnwindEnd unwind_step(UnwindState *state, const UnwindRow *row, StackMemory *memory) {
     switch (row->kind) {
     case ROW_FRAME_POINTER:
     case ROW_SWITCH:
-        return step_frame_pointer(state, row->kind, copy);
+        return step_frame_pointer(state, row->kind, memory);
     case ROW_CFA:
-        return step_cfa(state, row, copy);
+        return step_cfa(state, row, memory);
     case ROW_SIGNAL:
-        return step_signal(state, copy);
+        return step_signal(state, memory);
     case ROW_ENTRY:
         return UNWIND_WHOLE;
     default:

@@ -22,6 +22,17 @@ typedef struct StackCopy {
     const uint8_t *bytes;
 } StackCopy;
 
+#ifdef __bpf__
+/* The cache line of the live stack that was read last. A call into the kernel costs more than the
+ * bytes that it brings. */
+typedef struct StackMemory {
+    uint64_t start; /* 1 for none */
+    uint64_t words[8];
+} StackMemory;
+#else
+typedef const StackCopy StackMemory;
+#endif
+
 /* A call can be a function's last instruction, so its rule is that of the byte before. */
 static inline uint64_t state_rule_address(const UnwindState *state) {
     return state->pc - !state->interrupted;

@@ -1,5 +1,7 @@
 #include "collectors/unwind/unwinder.h"
 
+#include <sys/syscall.h>
+
 #include "collectors/unwind/step.h"
 #include "common/alloc.h"
 
@@ -128,9 +130,8 @@ static const UnwindRow *walk_row(const Walk *walk, size_t frame, bool interrupte
     static const UnwindRow unreadable = {.kind = ROW_UNSUPPORTED};
     const Mapping *mapping = walk->stack->mappings[frame];
     uint64_t address = MAX(walk->stack->addresses[frame] - !interrupted, mapping->start);
-    const RowChunk *chunk = row_cache_get(walk->rows, mapping, address);
 
-    return chunk ? row_chunk_find(chunk, address) : &unreadable;
+    return row_cache_find(walk->rows, mapping, address, !interrupted) ?: &unreadable;
 }
 
 static const UnwindRow *walk_last_row(const Walk *walk, bool interrupted) {
@@ -209,6 +210,13 @@ static UnwindState sample_state(const uint64_t *regs) {
     return state;
 }
 
+/* The other way to be in the kernel with no stack to copy is a fault on a new page of it. On x86
+ * the number of the system call has been replaced by this result. */
+static bool state_may_be_in_exec(const UnwindState *state) {
+    return UNWIND_ARM64 ? state->registers[8] == SYS_execve || state->registers[8] == SYS_execveat
+                        : state->registers[0] == (uint64_t)-ENOSYS;
+}
+
 static UnwindEnd walk_sample(Walk *walk, const Record *record) {
     const RecordSample *sample = &record->sample;
     Chain chain = sample_user_chain(sample);
@@ -223,10 +231,11 @@ static UnwindEnd walk_sample(Walk *walk, const Record *record) {
     UnwindState state = sample_state(sample->regs);
     StackCopy copy = {state.registers[REGISTER_SP], sample->stack_size, sample->stack};
 
-    /* The registers outlive the address space that they belong to. */
+    /* In exit and exec, the registers outlive the address space that they belong to. */
     if ((record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL &&
         copy.size == 0 &&
-        (chain.n_addresses == 0 || !process_find_mapping(walk->process, state.pc, walk->time)))
+        (chain.n_addresses == 0 || state_may_be_in_exec(&state) ||
+         !process_find_mapping(walk->process, state.pc, walk->time)))
         return UNWIND_NO_USER;
 
     chain.first_record = state.registers[REGISTER_FP];

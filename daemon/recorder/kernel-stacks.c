@@ -150,7 +150,7 @@ const UserStack *kernel_stacks_walk(Recording *recording, Process *process, cons
 
     const UserStack *stack = unwinder_walk(recorder->unwinder, process, sample);
     recording->kernel_stacks.n_copies += stack->end != UNWIND_NO_USER;
-    if (recording->kernel_stacks.outlet)
+    if (recording->kernel_stacks.gates && known_code_is_open(recorder->known_code))
         known_code_learn(recorder->known_code, process, stack);
     return stack;
 }

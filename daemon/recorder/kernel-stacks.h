@@ -16,8 +16,8 @@ typedef struct KernelStacks {
 int kernel_stacks_open(Recording *recording, Error *error);
 void kernel_stacks_close(Recording *recording);
 
-/* For TapConfig. */
-int kernel_stacks_attach(void *recording, int cpu, size_t event, int fd, Error *error);
+/* For TapConfig, with the recording as its userdata. */
+int kernel_stacks_attach(void *userdata, int cpu, size_t event, int fd, Error *error);
 
 /* After a drain: loads the program once that pays, and turns to it once it is loaded. */
 void kernel_stacks_advance(Recording *recording);

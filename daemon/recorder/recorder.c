@@ -126,11 +126,15 @@ void recorder_schedule(Recorder *recorder) {
     sd_event_source_set_time(recorder->timer, next / NSEC_PER_USEC + 1);
 }
 
+static void recorder_advance_stacks(Recorder *recorder) {
+    RECORDING_FOREACH(recording, recorder)
+        kernel_stacks_advance(recording);
+}
+
 static void recorder_run(Recorder *recorder) {
     uint64_t now = recorder_drain_online(recorder);
 
-    RECORDING_FOREACH(recording, recorder)
-        kernel_stacks_advance(recording);
+    recorder_advance_stacks(recorder);
     if (now >= recorder->tended + TEND_INTERVAL)
         recorder_tend(recorder, now);
 }
@@ -146,6 +150,7 @@ static int on_rings(sd_event_source *source, int fd, uint32_t events, void *user
 
     merge_acknowledge(recorder->merge);
     recorder_drain_online(recorder);
+    recorder_advance_stacks(recorder);
     return 0;
 }
 

@@ -5,6 +5,7 @@
 #include <link.h>
 #include <ucontext.h>
 
+#include "collectors/bpf/program.h"
 #include "collectors/unwind/go-frames.h"
 #include "collectors/unwind/step.h"
 #include "collectors/unwind/tables.h"
@@ -221,6 +222,17 @@ static void test_go_1_20_frame_sizes(void **unused) {
     assert_int_equal(row.kind, ROW_SWITCH);
 }
 
+static void test_kernels_that_lock_up(void **unused) {
+    assert_true(kernel_may_lock_up("6.1.0-9-amd64", "#1 SMP Debian 6.1.27-1 (2023-05-08)"));
+    assert_false(kernel_may_lock_up("6.1.0-13-amd64", "#1 SMP Debian 6.1.55-1 (2023-09-29)"));
+    assert_true(kernel_may_lock_up("5.19.0-50-generic", "#50-Ubuntu SMP"));
+    assert_true(kernel_may_lock_up("6.2.16", "#1"));
+    assert_true(kernel_may_lock_up("6.4-rc7", "#1"));
+    assert_false(kernel_may_lock_up("6.4.4", "#1"));
+    assert_false(kernel_may_lock_up("6.5.0", "#1"));
+    assert_false(kernel_may_lock_up("7.0.0", "#1"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_agrees_with_the_compilers_unwinder),
@@ -229,6 +241,7 @@ int main(void) {
         cmocka_unit_test(test_a_popped_register_keeps_its_value),
         cmocka_unit_test(test_replies_are_checked),
         cmocka_unit_test(test_go_1_20_frame_sizes),
+        cmocka_unit_test(test_kernels_that_lock_up),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

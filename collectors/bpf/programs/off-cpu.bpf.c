@@ -130,10 +130,16 @@ static inline uint64_t registers_place(const struct pt_regs *regs) {
 }
 
 __noinline uint64_t site_read_callers(const Site *site, uint64_t sp) {
+    Scratch *scratch = map_first(&scratches);
     uint64_t digest = 0, address;
 
-    for (unsigned i = 0; site && i < RA_SLOTS; i++)
-        if (site->ra_slots[i] != UINT32_MAX && stack_read(NULL, sp + site->ra_slots[i], &address))
+    if (!scratch || !site)
+        return 0;
+
+    scratch->memory.start = 1;
+    for (unsigned i = 0; i < RA_SLOTS; i++)
+        if (site->ra_slots[i] != UINT32_MAX &&
+            stack_read(&scratch->memory, sp + site->ra_slots[i], &address))
             digest = mix(digest, address);
     return digest;
 }

@@ -33,6 +33,7 @@ struct {
 typedef struct Scratch {
     UnwindState state;
     UnwindRow row;
+    StackMemory memory;
     uint64_t ra_slots[RA_SLOTS]; /* where the first return addresses were */
 
     Message message;
@@ -45,6 +46,13 @@ struct {
     __type(key, uint32_t);
     __type(value, Scratch);
 } scratches SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1 << ROW_MEMO_BITS);
+    __type(key, uint32_t);
+    __type(value, RowMemo);
+} row_memos SEC(".maps");
 
 static inline void *map_first(void *map) {
     return bpf_map_lookup_elem(map, &(uint32_t){0});
@@ -59,8 +67,20 @@ static __always_inline uint64_t at_most(uint64_t value, uint64_t limit) {
     return value;
 }
 
-static inline bool stack_read(const StackCopy *copy, uint64_t address, uint64_t *ret) {
-    return bpf_probe_read_user(ret, sizeof(*ret), (const void *)address) == 0;
+static inline bool stack_read(StackMemory *memory, uint64_t address, uint64_t *ret) {
+    uint64_t offset = address & (sizeof(memory->words) - sizeof(*ret)), start = address - offset;
+
+    /* An unaligned slot is left to the recorder. */
+    if (start % sizeof(*ret) != 0)
+        return false;
+    if (memory->start != start) {
+        memory->start = 1;
+        if (bpf_probe_read_user(memory->words, sizeof(memory->words), (const void *)start) != 0)
+            return false;
+        memory->start = start;
+    }
+    *ret = *(const uint64_t *)((const char *)memory->words + offset);
+    return true;
 }
 
 /* The id that the recorder knows the task by; 0 if it cannot see it. */
@@ -136,6 +156,7 @@ static inline void walk_reset(Scratch *scratch, const struct pt_regs *regs) {
     state->ra_slot = 0;
     state->interrupted = true;
     state->chained = false;
+    scratch->memory.start = 1;
 
     scratch->message.digest = scratch->message.n_frames = scratch->message.copy_size = 0;
     scratch->message.end = UNWIND_GOES_ON;
@@ -182,8 +203,28 @@ __noinline int find_row(uint64_t key, uint64_t offset, UnwindRow *ret) {
     return row != NULL;
 }
 
-__noinline int take_step(UnwindState *state, const UnwindRow *row) {
-    return state && row ? unwind_step(state, row, NULL) : UNWIND_BAD_STACK;
+__noinline int recall_row(uint64_t key, uint64_t offset, UnwindRow *ret) {
+    uint64_t id = row_memo_id(key, offset);
+    RowMemo *memo = bpf_map_lookup_elem(&row_memos, &(uint32_t){row_memo_index(id)});
+
+    if (!memo || !ret)
+        return false;
+
+    *ret = memo->row;
+    barrier();
+    if (memo->check == row_digest(id, ret))
+        return true;
+    if (!find_row(key, offset, ret))
+        return false;
+
+    memo->row = *ret;
+    memo->check = row_digest(id, ret);
+    return true;
+}
+
+__noinline int take_step(Scratch *scratch) {
+    return scratch ? unwind_step(&scratch->state, &scratch->row, &scratch->memory)
+                   : UNWIND_BAD_STACK;
 }
 
 /* Adds a frame if its rule leads on or ends the stack, and returns whether to stop. Anything else
@@ -205,10 +246,11 @@ __noinline int walk_frame(Scratch *scratch, const KnownProcess *process) {
     }
     if (key == 0)
         scratch->row = (UnwindRow){.kind = ROW_FRAME_POINTER};
-    else if (!find_row(key, address % CHUNK_SIZE, &scratch->row))
+    else if (!(n == 0 ? find_row(key, address % CHUNK_SIZE, &scratch->row)
+                      : recall_row(key, address % CHUNK_SIZE, &scratch->row)))
         return true;
 
-    int end = take_step(&scratch->state, &scratch->row);
+    int end = take_step(scratch);
     if (end != UNWIND_GOES_ON && end != UNWIND_WHOLE)
         return true;
 
@@ -268,12 +310,14 @@ static __always_inline uint64_t message_finish(Scratch *scratch, struct task_str
 
         bpf_probe_read_kernel(to, sizeof(UnwindState), &scratch->state);
         to += sizeof(UnwindState);
-        for (; copied < COPY_PAGES * COPY_PAGE_SIZE; copied += COPY_PAGE_SIZE) {
-            const void *page = (const void *)(from + copied);
 
-            if (other ? bpf_copy_from_user_task(to + copied, COPY_PAGE_SIZE, page, other, 0)
-                      : bpf_probe_read_user(to + copied, COPY_PAGE_SIZE, page))
-                break;
+        /* A large frame can have pages that were never touched. They read as zeros. */
+        for (uint64_t at = 0; at < COPY_PAGES * COPY_PAGE_SIZE; at += COPY_PAGE_SIZE) {
+            const void *page = (const void *)(from + at);
+
+            if ((other ? bpf_copy_from_user_task(to + at, COPY_PAGE_SIZE, page, other, 0)
+                       : bpf_probe_read_user(to + at, COPY_PAGE_SIZE, page)) == 0)
+                copied = at + COPY_PAGE_SIZE;
         }
         message->copy_size = copied;
         size += sizeof(UnwindState) + copied;

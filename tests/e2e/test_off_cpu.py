@@ -1,0 +1,88 @@
+"""`--off-cpu`, against waits that the workload timed itself."""
+
+import time
+from pathlib import Path
+
+import pytest
+from harness import WORKLOADS, needs_root, new_perf, tacho, tacho_json, wait_for
+from stacks import assert_waits, perf_stacks
+
+pytestmark = needs_root
+
+WAITS = WORKLOADS / "waits"
+
+
+def record(path, *arguments):
+    return tacho("record", "--off-cpu", "-o", path, "--", WAITS, *arguments).stdout
+
+
+def seconds(stacks, event, function):
+    return sum(stack.period for stack in stacks
+               if stack.event == event and f"{function} " in stack.user) / 1e9
+
+
+def test_sleep_lock_and_pipe(path):
+    report = record(path, "known")
+    stacks = perf_stacks(path)
+    assert_waits(stacks, report)
+    assert_waits(perf_stacks(path, new_perf()), report)
+    assert len(stacks) == tacho_json("info", path)["samples"]
+
+    for function, call in (("in_sleep", "nanosleep"), ("in_lock", "futex"), ("in_pipe", "pipe_")):
+        asleep = [stack for stack in stacks
+                  if stack.event == "offcpu-time" and function in stack.user]
+        assert call in max(asleep, key=lambda stack: stack.period).kernel
+    assert seconds(stacks, "offcpu-time", "in_sleep") == pytest.approx(0.3, rel=0.05)
+
+
+def test_callers_that_wait_in_the_same_place(path):
+    report = record(path, "twins")
+    assert_waits(perf_stacks(path), report)
+
+
+def test_waiting_for_the_cpu_is_no_sleep(path):
+    report = record(path, "crowded")
+    stacks = perf_stacks(path)
+    assert_waits(stacks, report)
+    assert seconds(stacks, "offcpu-time", "in_crowd") < 0.01
+
+
+def test_short_waits_are_summed(path):
+    report = record(path, "switches", 40000, 2000)
+    stacks = perf_stacks(path)
+    waited = int(report.split()[1]) / 1e9
+    found = sum(stack.period for stack in stacks
+                if stack.tid == stack.pid and stack.event.endswith("-time")) / 1e9
+
+    # The scheduler charges a part of each switch to the thread that is leaving.
+    assert found == pytest.approx(waited, rel=0.2)
+    assert seconds(stacks, "offcpu-time", "in_turns") + seconds(
+        stacks, "runqueue-time", "in_turns") > 0.9 * found
+    assert len(stacks) < 20000
+
+
+def start_stuck(spawn, *prefix):
+    process = spawn(*prefix, WAITS, "stuck")
+    wait_for(lambda: "pipe" in Path(f"/proc/{process.pid}/wchan").read_text(), "it to block")
+    return process
+
+
+@pytest.mark.parametrize("option", ["-p", "-G", "--unit", "-a"])
+def test_a_thread_that_never_wakes(path, spawn, cgroup, option):
+    folder, name = cgroup("stuck-test.service")
+    chosen = start_stuck(spawn, "sh", "-c", f'echo $$ >{folder}/cgroup.procs; exec "$@"', "-")
+    other = start_stuck(spawn)
+    value = {"-p": [chosen.pid], "-G": [name], "--unit": [folder.name], "-a": []}[option]
+
+    start = time.monotonic()
+    tacho("record", "--off-cpu", option, *value, "-d", "500ms", "-o", path)
+    end = time.monotonic()
+    stacks = [stack for stack in perf_stacks(path) if stack.event == "offcpu-time"]
+    own = [stack for stack in stacks if stack.pid == chosen.pid]
+
+    assert 0.49 < seconds(own, "offcpu-time", "in_stuck main") < end - start
+    assert all(start < stack.time < end and "pipe_read" in stack.kernel for stack in own)
+    assert (len(own) < len(stacks)) == any(stack.pid == other.pid for stack in stacks) == (
+        option == "-a")
+    chosen.kill()
+    chosen.wait()

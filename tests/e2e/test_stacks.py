@@ -1,0 +1,225 @@
+"""`--stacks auto`: both unwinders, on programs with known call chains and on real ones."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from harness import SOURCE, TACHO, WORKLOADS, needs_root, run, tacho, tacho_json, wait_for
+from stacks import BELOW, SHALLOW, TYPICAL, assert_scenes, perf_stacks
+
+pytestmark = needs_root
+
+CHAINS = WORKLOADS / "chains"
+VARIANTS = sorted(path.name for path in WORKLOADS.glob("chains*") if path.is_file())
+both_unwinders = pytest.mark.parametrize("unwinder", ["copy", "bpf"])
+
+
+def record(path, unwinder, *command, rate=2000):
+    return tacho("record", "--unwinder", unwinder, "-F", rate, "-o", path, "--", *command)
+
+
+def record_with_perf(path, *command):
+    run("perf", "record", "-N", "--no-bpf-event", "-e", "cpu-clock", "-F", 500, "--call-graph",
+        "dwarf,16384", "-o", path, "--", *command)
+
+
+def counters(path):
+    return Counter(tacho_json("info", path)["quality"])
+
+
+@both_unwinders
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_known_chains(path, variant, unwinder):
+    record(path, unwinder, WORKLOADS / variant, 12, *[*SHALLOW, "thread"] * 4, rate=4000)
+    assert_scenes(perf_stacks(path), SHALLOW)
+    assert (counters(path)["stacks_bpf"] > 0) == (unwinder == "bpf")
+
+
+def test_chains_agree_with_perfs_dwarf_mode(path, tmp_path):
+    def chains(path):
+        return {stack.user for stack in perf_stacks(path) if stack.user.startswith("spin ")}
+
+    command = [CHAINS, 60, "plain", "realign", "thread"]
+    record(path, "copy", *command)
+    record_with_perf(tmp_path / "dwarf.data", *command)
+    assert len(chains(path)) == 3
+    assert chains(path) == chains(tmp_path / "dwarf.data")
+
+
+@pytest.mark.parametrize("unwinder", ["bpf", "auto"])
+@pytest.mark.parametrize("scene", ["deep", "huge"])
+def test_stacks_beyond_any_copy_become_whole(path, scene, unwinder):
+    record(path, unwinder, CHAINS, 700 if unwinder == "bpf" else 1200, scene, rate=300)
+    chains = [stack.user for stack in perf_stacks(path) if stack.user.startswith("spin ")]
+    assert all(re.fullmatch(TYPICAL[scene] + BELOW, chain) for chain in chains[-30:])
+    assert all(chains[-1].startswith(chain) for chain in chains)
+
+
+def test_frame_pointers_go_on_where_the_copy_ends(path):
+    for program, chain in (
+            ("chains", "spin huge_frame "),
+            ("chains-frame-pointers", r"spin huge_frame scene_huge repeat main \S+ ")):
+        record(path, "copy", WORKLOADS / program, 50, "huge")
+        chains = [stack.user for stack in perf_stacks(path) if stack.user.startswith("spin ")]
+        assert re.fullmatch(chain, Counter(chains).most_common(1)[0][0])
+        assert counters(path)["stacks_cut"]["copy-ended"] >= len(chains)
+
+
+@both_unwinders
+def test_code_replaced_at_the_same_address(path, unwinder):
+    plugins = [WORKLOADS / "plugin-a.so", WORKLOADS / "plugin-b.so"] * 2
+    addresses = record(path, unwinder, WORKLOADS / "plugin-host", 130, *plugins).stdout.split()
+    assert len(set(addresses)) == 1
+
+    chains = [stack.user for stack in perf_stacks(path) if stack.user.startswith("inner_")]
+    assert {chain[:7] for chain in chains} == {"inner_a", "inner_b"}
+    for chain in chains:
+        assert re.fullmatch(r"inner_(.) outer_\1 plugin_run main \S+ \S+ _start ", chain)
+
+
+def test_exec_of_a_program_at_the_same_address(path):
+    scenes = [60, "plain", "calls", "realign"]
+    record(path, "bpf", WORKLOADS / "chains-fixed", *scenes, "exec", WORKLOADS / "chains-static",
+           *scenes, "exec", WORKLOADS / "chains-fixed", *scenes)
+    assert_scenes(perf_stacks(path), scenes[1:])
+
+
+def test_a_deleted_binary_in_a_pid_namespace(path, tmp_path):
+    shutil.copy(CHAINS, tmp_path)
+    script = f"exec 3<{tmp_path}/chains; rm {tmp_path}/chains; /proc/self/fd/3 400 plain"
+    run("unshare", "--pid", "--fork", "--mount-proc", TACHO, "record", "--unwinder", "bpf", "-o",
+        path, "--", "sh", "-c", script)
+    total = counters(path)
+    assert total["stacks_whole"] > 0.97 * total["stacks"] > 300
+    assert total["stacks_bpf"] > 0
+
+
+def test_short_lived_processes(path):
+    record(path, "auto", "sh", "-c", f"for i in $(seq 40); do {CHAINS} 3 plain; done")
+    assert_scenes(perf_stacks(path), ["plain"])
+
+
+def compiled(folder, compiler, *arguments):
+    if not shutil.which(compiler):
+        pytest.skip(f"{compiler} is not installed")
+    run(compiler, *arguments, cwd=SOURCE / "tests/workloads", timeout=300)
+    return [folder / "program"]
+
+
+def numbers(folder):
+    (folder / "numbers").write_text("".join(f"{i * 7919 % 1000003}\n" for i in range(400000)))
+    return folder / "numbers"
+
+
+PROGRAMS = {
+    "python3": lambda _: ["/usr/bin/python3", "-c", "import json, re\nfor i in range(60000): "
+                          "re.sub('1', 'x', json.dumps(sorted({i: [i] * 20}.items())))"],
+    "xz": lambda folder: ["xz", "-2", "-T2", "-k", numbers(folder)],
+    "sort": lambda folder: ["sort", "-o", "/dev/null", *[numbers(folder)] * 2],
+    "cc1": lambda _: ["gcc", "-O2", "-S", "-o", "/dev/null", "-D_GNU_SOURCE", f"-I{SOURCE}",
+                      SOURCE / "collectors/unwind/unwinder.c"],
+    "c++": lambda folder: compiled(folder, "g++", "-O2", "-pthread", "-o", folder / "program",
+                                   "languages.cc"),
+    "go": lambda folder: compiled(folder, "go", "build", "-ldflags=-s -w", "-o", folder / "program",
+                                  "languages.go"),
+    "rust": lambda folder: compiled(folder, "/usr/bin/rustc", "-O", "-o", folder / "program",
+                                    "languages.rs"),
+    "node": lambda _: ["node", "-e", "let m = new Map(); for (let i = 0; i < 6e5; i++) "
+                       "m.set(JSON.stringify([i % 5000]), [i, 'x' + i].join())"],
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_real_programs_have_whole_stacks(path, tmp_path, name):
+    record(path, "bpf", *PROGRAMS[name](tmp_path), rate=4000)
+    total = counters(path)
+    assert total["stacks_whole"] >= 0.99 * total["stacks"] > 300, total
+    assert 0 < total["stacks_bpf"] < total["stacks"]
+
+
+def test_a_warm_workload_sends_a_twentieth_of_the_bytes(path):
+    def bytes_each(unwinder):
+        record(path, unwinder, CHAINS, 200, "plain", rate=10000)
+        total = counters(path)
+        walked = total["stacks_bpf"]
+        return total["ring_bytes"], total["stacks"] - walked, walked
+
+    size, copies, _ = bytes_each("copy")
+    each_copy = size / copies
+    size, copies, walked = bytes_each("bpf")
+    assert walked > 500
+    assert (size - copies * each_copy) / walked < each_copy / 20
+
+
+@pytest.mark.parametrize("options", [["--unwinder", "copy"], ["--unwinder", "bpf", "--off-cpu"]],
+                         ids=["copy", "bpf"])
+def test_no_stack_contents_reach_a_file(tmp_path, spawn, options):
+    marker, output = b"secret-on-the-stack", tmp_path / "perf.data"
+    environment = {"SECRET": marker.decode()}
+    program = spawn(CHAINS, 60000, "plain", env=environment)
+    recorder = spawn(TACHO, "record", *options, "-p", program.pid, "-d", "60", "-o", output)
+
+    def open_files():
+        folder = Path(f"/proc/{recorder.pid}/fd")
+        return [link.read_bytes() for link in folder.iterdir()
+                if link.is_file() and os.readlink(link).startswith(str(tmp_path))]
+
+    wait_for(lambda: sum(map(len, open_files())) > 20000, "samples in the journal")
+    unfinished = open_files()
+    recorder.terminate()
+    assert recorder.wait() == 0
+    assert_scenes(perf_stacks(output), ["plain"])
+    for contents in [*unfinished, output.read_bytes()]:
+        assert marker[:8] not in contents and marker[8:16] not in contents
+
+    # The marker was there to be found.
+    record_with_perf(tmp_path / "dwarf.data", CHAINS, 20, "plain")
+    assert marker in (tmp_path / "dwarf.data").read_bytes()
+
+
+def test_a_crash_dumps_no_core(tmp_path, spawn):
+    def dumps_core(*command):
+        process = spawn("prlimit", "--core=unlimited", *command, cwd=tmp_path)
+        wait_for(lambda: (tmp_path / "started").exists(), "the command to start")
+        (tmp_path / "started").unlink()
+        process.send_signal(3)
+        return os.WCOREDUMP(os.waitpid(process.pid, 0)[1])
+
+    wait = ["sh", "-c", "touch started; exec sleep 2"]
+    if not dumps_core(*wait):
+        pytest.skip("this host dumps no cores")
+    assert not dumps_core(TACHO, "record", "-o", "perf.data", "--", *wait)
+
+
+def test_without_bpf_the_file_says_why(path):
+    no_btf = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf; exec "$@"', "-"]
+    run(*no_btf, TACHO, "record", "-o", path, "--", CHAINS, 50, "plain")
+    assert_scenes(perf_stacks(path), ["plain"])
+    assert "the kernel has no BTF" in tacho("info", path).stdout
+
+    for option in ("--off-cpu", "--unwinder=bpf"):
+        failed = run(*no_btf, TACHO, "record", option, "-o", path, "--", "true", status=1)
+        assert "CONFIG_DEBUG_INFO_BTF" in failed.stderr
+
+
+def test_kill_leaves_nothing_in_the_kernel(path, spawn):
+    recorder = spawn(TACHO, "record", "--unwinder", "bpf", "--off-cpu", "-o", path, "--", "cat",
+                     stdin=subprocess.PIPE)
+
+    def held():
+        text = run("sh", "-c", f"cat /proc/{recorder.pid}/fdinfo/*", status=None).stdout
+        found = set(re.findall(r"^(prog|map|link)_id:\s+(\d+)", text, re.M))
+        return found if sum(kind == "link" for kind, _ in found) == 5 else None
+
+    def exists(kind, number):
+        return run("/usr/sbin/bpftool", kind, "show", "id", number, status=None).returncode == 0
+
+    objects = wait_for(held, "the programs to be attached")
+    assert all(exists(*each) for each in objects)
+    recorder.kill()
+    wait_for(lambda: not any(exists(*each) for each in objects), "the kernel to free them")
+    recorder.stdin.close()

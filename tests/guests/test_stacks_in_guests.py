@@ -1,0 +1,34 @@
+"""Both unwinders and off-CPU time on Linux 6.1, whose verifier is the strictest that we support."""
+
+import pytest
+from stacks import SCRIPT, SHALLOW, assert_scenes, assert_waits, parse_stacks
+
+
+@pytest.fixture(params=["arm64", "amd64"])
+def guest(request):
+    return request.getfixturevalue(request.param)
+
+
+def record(guest, options, command):
+    """Returns what the command printed, the stacks and the counters."""
+    printed = guest.run(f"tacho record -e cpu-clock {options} -o stacks.data -- {command}").stdout
+    stacks = parse_stacks(guest.run(f"perf {' '.join(SCRIPT)} -i stacks.data").stdout)
+    return printed, stacks, guest.json("tacho info --json stacks.data; rm stacks.data")["quality"]
+
+
+def test_known_chains(guest):
+    """The first samples of each scene are copies, and the later ones are walked in the kernel."""
+    scenes = " ".join([*SHALLOW, "thread"] * 3)
+    variants = ["chains", "chains-static"] + ["chains-signed"] * (guest.arch == "arm64")
+    script = "; ".join(f"/workloads/{variant} 40 {scenes}" for variant in variants)
+
+    _, stacks, counters = record(guest, "--unwinder bpf -F 400", f"sh -c '{script}'")
+    assert_scenes(stacks, SHALLOW)
+    assert 0 < counters["stacks_bpf"] < counters["stacks"]
+
+
+def test_off_cpu(guest):
+    report, stacks, _ = record(guest, "--off-cpu -F 20", "/workloads/waits known")
+
+    # Under emulation, going to sleep and waking take a good part of a short nap.
+    assert_waits(stacks, report.split("in_naps")[0])
