@@ -3,6 +3,7 @@ found it."""
 
 import pytest
 
+import distribution
 from guest import Guest
 
 
@@ -31,3 +32,15 @@ def amd64(tmp_path_factory):
 def foreign(request):
     """Runs a test in each guest of another architecture."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def checkout(tmp_path_factory):
+    return distribution.clone(tmp_path_factory.mktemp("git"))
+
+
+@pytest.fixture(scope="session")
+def package(checkout, tmp_path_factory):
+    """The Debian package, built from the archive that "meson dist" makes."""
+    source = distribution.unpacked_archive(checkout, tmp_path_factory.mktemp("dist"))
+    return distribution.debian_package(source)

@@ -35,8 +35,9 @@ def guest(amd64):
         {RUN} triggers -p Type=notify $(command -v tacho) daemon --config /work/triggers.conf""")
     yield amd64
     print(amd64.run("""
-        systemctl stop triggers idler crowd squeezed writer capped hog 2>/dev/null
-        journalctl -q -u triggers; rm -rf triggers triggers.conf /var/tmp/written""").stdout)
+        systemctl stop triggers idler crowd squeezed writer capped hog || true
+        journalctl -q -u triggers
+        rm -rf triggers triggers.conf /var/tmp/written""").stdout)
 
 
 def wait_for_state(guest, name, state):
@@ -83,8 +84,8 @@ def test_an_oom_kill_counts_even_if_the_cgroup_has_gone_since(guest):
 
     assert wait_for_reason(guest, "killed") == "1 OOM kill in hog.service"
     assert wait_for_reason(guest, "host-killed") == "1 OOM kill on the host"
-    fired = {each["name"]: each["incidents"] for each in guest.json(f"{TACHO} status --json")["triggers"]}
-    assert fired["bystander"] == 0
+    triggers = guest.json(f"{TACHO} status --json")["triggers"]
+    assert [each["incidents"] for each in triggers if each["name"] == "bystander"] == [0]
     assert guest.run("journalctl -q TACHO_EVENT=incident-saved TACHO_TRIGGER=killed").stdout
 
 
