@@ -133,11 +133,12 @@ static int watch_attach(Watch *watch, Error *error) {
     const Sampling *scope = &watch->trigger->sampling;
     _cleanup_free_ char *found = NULL;
 
-    if (!watch_scope(watch))
+    const char *name = watch_scope(watch);
+    if (!name)
         return probe_open(&watch->own, watch, -1, error) ?: 1;
 
     int r = scope->unit ? cgroup_find_unit(scope->unit, &found) : 0;
-    const char *path = found ?: watch_scope(watch);
+    const char *path = found ?: name;
     _cleanup_close_ int fd = r < 0 ? r : cgroup_open(path);
     if (fd == -ENOENT) {
         watch->missed = true;

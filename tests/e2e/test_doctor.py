@@ -42,7 +42,8 @@ def test_every_thread_of_the_daemon_drops_what_it_does_not_need(daemons):
     daemon.wait_for_windows(1)
     for task in Path(f"/proc/{daemon.process.pid}/task").iterdir():
         held = int(re.search(r"CapPrm:\s+(\w+)", (task / "status").read_text())[1], 16)
-        assert [held >> bit & 1 for bit in (CAP_PERFMON, CAP_NET_ADMIN, CAP_SYS_MODULE)] == [1, 0, 0]
+        assert held >> CAP_PERFMON & 1
+        assert not held & (1 << CAP_NET_ADMIN | 1 << CAP_SYS_MODULE)
         assert held >> CAP_SYS_ADMIN & 1 == (PARANOID > 2)
 
     daemon.tacho("capture", "-e", "sched:sched_switch", "-d", "50ms", "-o", daemon.folder / "out")

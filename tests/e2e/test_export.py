@@ -5,8 +5,10 @@ import json
 import re
 
 import pytest
+from acts import LEFT
 from compose import SECOND, Recording, folded, weights
-from harness import perf_sample_count, run, tacho
+from harness import needs_root, perf_sample_count, run, tacho
+from metric_tables import SOFTWARE, write_tables
 
 HOSTILE = ["</script><script>document.title = 'hacked'</script>", "<!--<script>", "a;b 12",
            "<img src=x onerror=\"document.title = 'hacked'\">", "\x1b]0;title\x07\x1b[2J", "one\ntwo 3",
@@ -107,6 +109,16 @@ def test_page(path):
     assert span["widths"] == {**top, "late": 100}
     assert inverted["widths"]["late"] == 50 and inverted["widths"]["main"] < 100
     assert other["widths"] == {**top, "counted": 100}
+
+
+@needs_root
+def test_page_of_a_real_recording(tmp_path):
+    path = tmp_path / "perf.data"
+    tacho("record", "--topdown=json-metrics", "--metric-tables", write_tables(tmp_path, SOFTWARE),
+          "-o", path, "--", LEFT, "shares", 240)
+    (seen,) = browse(path, "look();")
+    assert 35 < seen["widths"]["burn_half"] < 65
+    assert re.search(r"Backend bound\s+60.0%", seen["text"]) and "Stacks whole" in seen["text"]
 
 
 def test_names_stay_text_in_the_page(hostile):

@@ -178,3 +178,17 @@ def test_a_trigger_that_cannot_watch_says_why(cgroup, daemons):
     daemon = daemons(f"{SLOW}[Trigger t]\nWhen=cpu-throttling > 5%\nCGroup={path}\n").start()
     assert "CPUQuota=" in daemon.tacho("status", status=1).stdout
     assert daemon.recording()["state"] == "recording"
+
+
+def test_saving_is_tried_again(daemons):
+    daemon = daemons(SLOW).start()
+    daemon.wait_for_windows(1)
+    path = Path(daemon.json("trigger", "--after", "500ms")["path"])
+    obstacle = path.with_name(path.name.replace("perf.data", "partial"))
+    obstacle.mkdir()
+
+    wait_for(lambda: trigger(daemon, "manual")["state"] == "failing", "the failure")
+    assert "Is a directory" in daemon.tacho("status", status=1).stdout
+    obstacle.rmdir()
+    wait_for(lambda: trigger(daemon, "manual")["state"] == "ready", "the next attempt")
+    assert tacho_json("info", path)["recordings"] == ["always"]

@@ -18,6 +18,12 @@ pytestmark = needs_root
 ACTS = ["shares", 120, "fork", "flood", 20000, "end", "thread", "library", LEFT_LIBRARY, 50]
 
 
+@pytest.fixture(scope="module")
+def perfs():
+    """Found before a test changes HOME, below which the newer one is kept."""
+    return "perf", new_perf()
+
+
 @pytest.fixture(autouse=True)
 def empty_home(tmp_path, monkeypatch):
     """Neither perf nor tacho may find names in a cache that the test did not fill."""
@@ -73,7 +79,7 @@ def test_report_agrees_with_perf(tmp_path, recorder):
         assert ours[key] == pytest.approx(totals[key], abs=0.01)
 
 
-def test_stock_perf_names_functions_from_exported_symbols(tmp_path):
+def test_stock_perf_names_functions_from_exported_symbols(tmp_path, perfs):
     program, library = shutil.copy(LEFT, tmp_path), shutil.copy(LEFT_LIBRARY, tmp_path)
     path = record(tmp_path / "it's.data", program, *ACTS[:-2], library, 50)
     os.remove(program)
@@ -89,7 +95,7 @@ def test_stock_perf_names_functions_from_exported_symbols(tmp_path):
     (kernels / kernel).rename(kernels / kernel[::-1])
 
     assert not any(name.startswith(("burn_", "do_mmap")) for _, name in perf_weights("perf", *command[3:]))
-    for perf in ("perf", new_perf()):
+    for perf in perfs:
         assert_agree(ours, perf_weights(perf, *command[1:]))
 
 

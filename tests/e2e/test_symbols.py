@@ -128,7 +128,8 @@ def test_binary_in_memory(start):
 def test_build_ids_that_tell_nothing(start, flag):
     a, b = start(build("a", "fun_a", flag)), start(build("b", "fun_b", flag))
     watch(a, b)
-    assert (top(functions("--process", "a")), top(functions("--process", "b"))) == ("fun_a", "fun_b")
+    for name in "ab":
+        assert top(functions("--process", name)) == f"fun_{name}"
 
 
 def container(folder, *command, mount=":"):
@@ -369,7 +370,10 @@ def test_jvm_that_writes_its_map_as_it_exits():
         pytest.skip("javac is not installed")
     Path("A.java").write_text("""class A {
         static int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
-        public static void main(String[] a) { fib(41); System.out.println(ProcessHandle.current().pid()); }
+        public static void main(String[] a) {
+            fib(41);
+            System.out.println(ProcessHandle.current().pid());
+        }
     }""")
     run("javac", "A.java")
     found = record_runtime("java", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "A")
