@@ -318,10 +318,9 @@ def test_32_bit_program_has_its_own_vdso(start):
     assert ("__kernel_vsyscall", "[vdso]") in {(row["name"], row["binary"]) for row in rows}
 
 
-def record_jit(*steps, wrapper=()):
-    found, path = record(*wrapper, JIT, *steps)
-    if not wrapper:
-        Path(path.strip()).unlink(missing_ok=True)
+def record_jit(*steps):
+    found, path = record(JIT, *steps)
+    Path(path.strip()).unlink(missing_ok=True)
     return found
 
 
@@ -346,9 +345,10 @@ def test_jit_map_that_is_refused(step):
 
 @needs_root
 def test_jit_in_a_container():
-    inside = ("unshare", "--mount", "--pid", "--fork", "sh", "-ec",
-              'mount -t tmpfs none /tmp; exec "$@"', "-")
-    assert top(record_jit("line=fun_a", "burn=600", wrapper=inside)) == "fun_a"
+    shutil.copy(JIT, "jit")  # the build may be below /tmp
+    found, _ = record("unshare", "--mount", "--pid", "--fork", "sh", "-ec",
+                      "mount -t tmpfs none /tmp; exec ./jit line=fun_a burn=600")
+    assert top(found) == "fun_a"
 
 
 def record_runtime(*command):

@@ -213,7 +213,7 @@ def test_a_power_cut_loses_at_most_ten_seconds(host, tmp_path):
         systemctl start tacho
         systemd-run -q -u test-burn {BURN_FOREVER}
         sleep 13""")
-    boot_id, uptime = host.run("cat /proc/sys/kernel/random/boot_id /proc/uptime").stdout.split()[:2]
+    boot_id, uptime, _ = host.run("cat /proc/sys/kernel/random/boot_id /proc/uptime").stdout.split()
     host.cut_power()
     host.boot()
 

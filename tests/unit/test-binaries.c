@@ -68,7 +68,7 @@ static void install(const Fixture *f, int which) {
 }
 
 /* Leaves the build id, the size and all code as they are. */
-static void rename_landmark(Fixture *f) {
+static void capitalise_name(Fixture *f) {
     for (uint8_t *at = f->program.data;
          (at = memmem(at, f->program.data + f->program.size - at, "\0landmark", 10));)
         at[1] = 'L';
@@ -124,7 +124,7 @@ static void test_one_build_id_for_two_programs(void **state) {
     Fixture *f = fixture_or_skip(state);
 
     install(f, 0);
-    rename_landmark(f);
+    capitalise_name(f);
     install(f, 1);
     Binary *a = identify(f, 0, clock_wall()), *b = identify(f, 1, clock_wall());
     assert_false(build_id_equal(binary_build_id(a), binary_build_id(b)));
@@ -143,7 +143,7 @@ static void test_rewritten_in_place(void **state) {
     BuildId first_id = *binary_build_id(first);
 
     /* As cp -p does it. */
-    rename_landmark(f);
+    capitalise_name(f);
     for (int i = 0; i < 2; i++) {
         assert_int_equal(stat(f->paths[i], &old), 0);
         install(f, i);
@@ -182,7 +182,7 @@ static void test_files_are_found_again_past_the_limit(void **state) {
 
     f->set->handles_max = 1;
     install(f, 0);
-    rename_landmark(f);
+    capitalise_name(f);
     install(f, 1);
     Binary *a = identify(f, 0, clock_wall()), *b = identify(f, 1, clock_wall());
     assert_string_equal(name_of(f, a), "landmark");
