@@ -27,7 +27,8 @@ typedef struct RecordRun {
     Recorder *recorder;
     Recording *recording;
     uint64_t started;
-    Error error; /* the first failure */
+    bool failed;
+    Error error; /* the first failure, or one that a second attempt got over */
 } RecordRun;
 
 static void print_help(void) {
@@ -100,7 +101,7 @@ static void record_stop(RecordRun *run) {
 static void on_news(void *userdata, RecordingNews news, const char *message) {
     RecordRun *run = userdata;
 
-    if (message && !*run->error.message)
+    if (message && !TAKE_VALUE(run->failed, true))
         error_format(&run->error, 0, "%s", message);
 
     if (news == RECORDING_STOPPED) {
@@ -211,6 +212,7 @@ static int record_run(RecordRun *run) {
         return error_set(error, r, "cannot set up the event loop: %m; check 'ulimit -n'");
 
     int started = record_start(run, error);
+    run->failed |= started < 0;
     if (started < 0)
         record_stop(run);
     if (run->recording)
@@ -219,9 +221,8 @@ static int record_run(RecordRun *run) {
     if (started < 0)
         return started;
 
-    r = *error->message
-            ? -EIO
-            : destination_finish(&run->destination, run->options.sampling.compress, error);
+    r = run->failed ? -EIO
+                    : destination_finish(&run->destination, run->options.sampling.compress, error);
     if (r < 0)
         destination_keep_journal(&run->destination, error);
     return r;

@@ -92,12 +92,12 @@ RowCache *unwinder_rows(Unwinder *unwinder) {
     return &unwinder->rows;
 }
 
-static inline bool stack_read(const StackCopy *copy, uint64_t address, uint64_t *ret) {
-    uint64_t offset = address - copy->start;
+static inline bool stack_read(StackMemory *memory, uint64_t address, uint64_t *ret) {
+    uint64_t offset = address - memory->start;
 
-    if (offset >= copy->size || copy->size - offset < sizeof(*ret))
+    if (offset >= memory->size || memory->size - offset < sizeof(*ret))
         return false;
-    memcpy(ret, copy->bytes + offset, sizeof(*ret));
+    memcpy(ret, memory->bytes + offset, sizeof(*ret));
     return true;
 }
 

@@ -103,7 +103,7 @@ static int recording_open(Recording *recording, char *const *command_line, Error
         return r;
 
     /* Other programs' stacks are about to pass through our memory. */
-    if (recording->plan.copies_stacks)
+    if (recording->plan.copies_stacks || recording->sampling.off_cpu)
         prctl(PR_SET_DUMPABLE, 0);
 
     r = kernel_stacks_open(recording, error);

@@ -143,6 +143,17 @@ def test_ordinary_user(open_folder, spawn):
 
 
 @needs_root
+@pytest.mark.skipif(PARANOID > 2, reason="this kernel lets no ordinary user sample")
+def test_rings_shrink_to_the_limit_on_locked_memory(open_folder):
+    path = open_folder / "a.data"
+    result = run("prlimit", "--memlock=1048576", *NOBODY, open_folder / "tacho", "record", "-o",
+                 path, open_folder / LEFT.name, "burn", "100")
+    os.chown(path, 0, 0)
+    assert "locked memory" not in result.stderr
+    assert perf_sample_count(path) == tacho_json("info", path)["samples"] > 0
+
+
+@needs_root
 @pytest.mark.skipif(PARANOID < 1, reason="this kernel lets anyone sample the whole host")
 def test_denied_is_one_line_with_the_fix(open_folder):
     result = run(*NOBODY, open_folder / "tacho", "record", "-d", "1", "-o", open_folder / "a.data",

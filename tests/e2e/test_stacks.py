@@ -193,6 +193,8 @@ def test_a_crash_dumps_no_core(tmp_path, spawn):
     if not dumps_core(*wait):
         pytest.skip("this host dumps no cores")
     assert not dumps_core(TACHO, "record", "-o", "perf.data", "--", *wait)
+    assert not dumps_core(TACHO, "record", "--stacks", "none", "--off-cpu", "-o", "perf.data", "--",
+                          *wait)
 
 
 def test_without_bpf_the_file_says_why(path):
