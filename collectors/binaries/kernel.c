@@ -322,14 +322,27 @@ static bool region_holds(const KernelRegion *region, uint64_t address) {
     return region->start <= address && address < region->end;
 }
 
+static bool tenant_is_there(const Tenant *tenant, uint64_t time) {
+    return tenant->region.since <= time && time < tenant->until;
+}
+
+const KernelRegion *kernel_code_next_module(const KernelCode *kernel, uint64_t time, size_t *at) {
+    while (*at < kernel->n_tenants) {
+        const Tenant *tenant = &kernel->tenants[(*at)++];
+
+        if (tenant_is_present(tenant, KERNEL_MODULE) && tenant_is_there(tenant, time))
+            return &tenant->region;
+    }
+    return NULL;
+}
+
 /* Loose code may lie in what a module claims. Two modules leave it open which of them it was. */
 static Tenant *kernel_find_tenant(KernelCode *kernel, uint64_t address, uint64_t time) {
     Tenant *module = NULL;
     size_t n_modules = 0;
 
     TENANTS_FOREACH(tenant, kernel) {
-        if (!region_holds(&tenant->region, address) || time < tenant->region.since ||
-            time >= tenant->until)
+        if (!region_holds(&tenant->region, address) || !tenant_is_there(tenant, time))
             continue;
         if (tenant->region.kind == KERNEL_KSYMBOL)
             return tenant;

@@ -37,6 +37,9 @@ const KernelRegion *kernel_code_image(KernelCode *kernel);
 /* Valid until the next call that is not const; NULL if unknown. */
 const KernelRegion *kernel_code_find(KernelCode *kernel, uint64_t address, uint64_t time);
 
+/* The modules that are there at this time, one a call, and then NULL. `*at` starts as 0. */
+const KernelRegion *kernel_code_next_module(const KernelCode *kernel, uint64_t time, size_t *at);
+
 /* The names are valid until the next call that is not const. */
 bool kernel_code_symbol(KernelCode *kernel, uint64_t address, uint64_t time, Symbol *ret);
 

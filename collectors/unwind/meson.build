@@ -1,6 +1,7 @@
 sources += files(
   'cfi.c',
   'go-frames.c',
+  'leaf-code.c',
   'row-cache.c',
   'tables.c',
   'unwinder.c',

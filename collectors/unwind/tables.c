@@ -4,6 +4,7 @@
 
 #include "collectors/unwind/cfi.h"
 #include "collectors/unwind/go-frames.h"
+#include "collectors/unwind/leaf-code.h"
 #include "common/alloc.h"
 
 /* How far the entry point reaches if no table describes it, as in the dynamic linker. */
@@ -26,10 +27,6 @@
 
 #define CODE_SIZE(code) (sizeof(code) - 1)
 
-typedef struct Range {
-    uint64_t start, end;
-} Range;
-
 struct UnwindTables {
     Elf *elf;
     const uint8_t *file;
@@ -40,6 +37,8 @@ struct UnwindTables {
     GoFrames go;
     Range plts[4];
     size_t n_plts;
+    Range leaves[LEAVES_MAX];
+    size_t n_leaves;
 
     /* libdw unpacks every debug section to open one, so this waits until it is needed. */
     bool has_debug_frame;
@@ -105,6 +104,8 @@ UnwindTables *unwind_tables_new(Elf *elf) {
     tables->entry = header.e_entry;
     tables->eh_frame = dwarf_getcfi_elf(elf);
     tables_find_sections(tables);
+    if (UNWIND_ARM64 && !tables->eh_frame)
+        tables->n_leaves = leaf_code_find(elf, tables->leaves);
     return tables;
 }
 
@@ -158,9 +159,16 @@ static UnwindRow undescribed_row(const Span *span, uint64_t address) {
     for (size_t i = 0; i < tables->n_plts; i++)
         if (range_has(tables->plts[i], address))
             return plt_row(span, tables->plts[i], address);
+    for (size_t i = 0; i < tables->n_leaves; i++)
+        if (range_has(tables->leaves[i], address))
+            return leaf_row(0);
     if (tables->entry != 0 && address - tables->entry < ENTRY_CODE_SIZE &&
         span->described_until <= tables->entry)
         return (UnwindRow){.kind = ROW_ENTRY};
+
+    /* A task that is inside rt_sigreturn stands just past the trampoline. */
+    if (SPAN_HAS_CODE(span, address - CODE_SIZE(SIGNAL_RETURN_CODE), SIGNAL_RETURN_CODE))
+        return (UnwindRow){.kind = ROW_SIGNAL};
     if (!UNWIND_ARM64 && address - span->described_until < CLONE_TAIL_SIZE &&
         SPAN_HAS_CODE(span, span->described_until, SYSCALL_CODE))
         return leaf_row(0);

@@ -221,10 +221,21 @@ static void window_need_kernel_region(Window *window, const KernelRegion *region
     window_put_kernel_region(window, region);
 }
 
+/* perf reads kallsyms at the first kernel address, and drops the symbols of modules that it has not
+ * heard of by then. */
+static void window_need_kernel_image(Window *window, KernelCode *kernel) {
+    const KernelRegion *region = kernel_code_image(kernel);
+
+    if (u64map_get(&window->kernel_regions, region->serial))
+        return;
+    for (size_t at = 0; region; region = kernel_code_next_module(kernel, window->time, &at))
+        window_need_kernel_region(window, region);
+}
+
 void window_learn_kernel(Window *window, uint64_t address) {
     KernelCode *kernel = window->tracker->kernel;
 
-    window_need_kernel_region(window, kernel_code_image(kernel));
+    window_need_kernel_image(window, kernel);
     window_need_kernel_region(window, kernel_code_find(kernel, address, window->time));
     symbol_picker_add_kernel(window->symbols, address, window->time);
     *window_seen_slot(window, address, window->kernel_version) =
