@@ -178,7 +178,7 @@ def test_container_that_has_finished():
 
 
 @needs_root
-def test_file_system_that_never_answers(start):
+def test_file_system_that_never_answers(start, monkeypatch):
     """The search for the first one's debug file runs into a FUSE mount that nobody serves."""
     script = """if True:
         import ctypes, os
@@ -190,6 +190,9 @@ def test_file_system_that_never_answers(start):
         os.execv("/app", ["app"])"""
     if not os.path.exists("/dev/fuse"):
         pytest.skip("this kernel has no FUSE")
+
+    # LeakSanitizer would wait for the thread that is stuck.
+    monkeypatch.setenv("LSAN_OPTIONS", "detect_leaks=0")
     run("strip", build("a/app", "fun_a", "-static"))
     Path("a/usr").mkdir()
     stuck = start("unshare", "--mount", "python3", "-c", script)

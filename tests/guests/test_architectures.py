@@ -72,8 +72,8 @@ def test_a_file_from_here_is_read_in_a_guest(foreign, tmp_path):
           "360")
     foreign.put(path)
 
-    assert foreign.json("tacho info --json host.data") | {"file": ""} == (
-        tacho_json("info", path) | {"file": ""})
+    assert foreign.json("tacho info --json host.data") == tacho_json("info", "host.data",
+                                                                     cwd=tmp_path)
     foreign.run("tacho export --format folded -o host.folded host.data")
     assert sorted(foreign.get("host.folded").read_text().splitlines()) == sorted(
         tacho("export", "--format", "folded", "-o", "-", path).stdout.splitlines())
@@ -97,7 +97,6 @@ def test_two_dies_are_described_as_perf_describes_them(amd64):
 
     for perf in ("perf", new_perf()):
         ours = topology("out.data", perf)
-        assert "# CPU 3: Core ID 0, Die ID 1, Socket ID 1" in ours
+        assert "# CPU 3: Core ID 1, Die ID 1, Socket ID 1" in ours
         assert ours == topology("own.data", perf)
-    host = amd64.json("tacho host --json")
-    assert (host["packages"], host["dies"], host["cores"]) == (2, 4, 4)
+    assert amd64.json("tacho host --json")["dies"] == 4

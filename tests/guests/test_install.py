@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import subprocess
+from contextlib import ExitStack
 
 import pytest
 
@@ -32,16 +34,17 @@ def commands(prefix):
 
 
 @needs_root
-def test_the_daemon_finds_its_settings_and_records(prefix, spawn, tmp_path):
+def test_the_daemon_finds_its_settings_and_records(prefix, tmp_path):
     # Without these the daemon would use the host's own folders.
     assert f"Socket={prefix.parent}" in (prefix / "etc/tacho/tacho.conf").read_text()
     assert bytes(prefix / "etc/tacho/tacho.conf") in (prefix / "bin/tacho").read_bytes()
 
     socket = prefix.parent / "control"
-    spawn(prefix / "bin/tacho", "daemon")
-    spawn("sh", "-c", "while :; do :; done")
-    wait_for(socket.exists, "the socket")
-    run(prefix / "bin/tacho", "capture", "--socket", socket, "-d", "1s", "-o", tmp_path / "out")
+    with ExitStack() as stack:
+        for command in [prefix / "bin/tacho", "daemon"], ["sh", "-c", "while :; do :; done"]:
+            stack.callback(stack.enter_context(subprocess.Popen(command)).terminate)
+        wait_for(socket.exists, "the socket")
+        run(prefix / "bin/tacho", "capture", "--socket", socket, "-d", "1s", "-o", tmp_path / "out")
     assert perf_sample_count(tmp_path / "out") > 0
 
 
@@ -79,7 +82,7 @@ def test_bash_completes_commands_and_options(prefix):
 def test_zsh_completes_commands_and_options(prefix):
     def complete(*words):
         lines = run("zsh", "-fc", """
-            _describe() { print -l ${(P)2} }
+            _describe() { print -l -- ${(P)2} }
             compset() { false }
             complete() { source $1/share/zsh/site-functions/_tacho }
             words=($1/bin/tacho $@[2,-1]) CURRENT=$# PREFIX=$@[-1]

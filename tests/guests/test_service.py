@@ -11,6 +11,7 @@ from judge import folded_stacks, perf_functions, perf_samples
 
 STORE = "/var/lib/tacho"
 SETTINGS = "/etc/tacho/tacho.conf.d/test.conf"
+BUDGET = "/etc/tacho/tacho.conf.d/budget.conf"
 OVERRIDE = "/run/systemd/system/tacho.service.d/test.conf"
 BURN_FOREVER = "/workloads/acts-left burn 3600000"
 
@@ -18,6 +19,8 @@ BURN_FOREVER = "/workloads/acts-left burn 3600000"
 @pytest.fixture(scope="module")
 def installed(package, tmp_path_factory):
     with Guest("amd64", tmp_path_factory.mktemp("service"), "2", with_tacho=False) as guest:
+        # Emulation makes everything many times as dear, which would bring the rate down.
+        write(guest, BUDGET, "[Daemon]\nCPUBudget=100%")
         guest.run(f"""
             dpkg -i {guest.put(package)}
             useradd -m -G tacho member
@@ -220,7 +223,7 @@ def test_a_power_cut_loses_at_most_ten_seconds(host, tmp_path):
     host.wait_for(f"ls {STORE}/always/*.perf.data")
     path = host.get(host.run(f"ls {STORE}/always/*.perf.data").stdout.split()[0])
     tacho("verify", path)
-    assert tacho_json("info", path)["boot_id"].replace("-", "") == boot_id.replace("-", "")
+    assert tacho_json("info", path)["hosts"][0]["boot_id"] == boot_id
     assert max(time for _, time in perf_samples(path)) > float(uptime) - 10
     assert perf_functions(path, tmp_path)["burn_left"] > 0
 
@@ -239,5 +242,5 @@ def test_an_upgrade_keeps_settings_and_store_and_removal_stops_it(host, package,
     host.run("pgrep -u tacho", status=1)
     host.run(f"test ! -e /run/tacho/control; ls {STORE}/always/*.perf.data /etc/tacho/tacho.conf")
 
-    host.run(f"dpkg --purge tacho; test ! -e {STORE}; test ! -e /etc/tacho")
+    host.run(f"rm {BUDGET}; dpkg --purge tacho; test ! -e {STORE}; test ! -e /etc/tacho")
     host.run(f"dpkg -i {host.put(package)}; tacho status")

@@ -20,7 +20,9 @@ def test_known_chains(guest):
     """The first samples of each scene are copies, and the later ones are walked in the kernel."""
     scenes = " ".join([*SHALLOW, "thread"] * 3)
     variants = ["chains", "chains-static"] + ["chains-signed"] * (guest.arch == "arm64")
-    script = "; ".join(f"/workloads/{variant} 40 {scenes}" for variant in variants)
+
+    # On arm64, glibc's table for its lazy resolver is wrong.
+    script = "; ".join(f"LD_BIND_NOW=1 /workloads/{variant} 40 {scenes}" for variant in variants)
 
     _, stacks, counters = record(guest, "--unwinder bpf -F 400", f"sh -c '{script}'")
     assert_scenes(stacks, SHALLOW)

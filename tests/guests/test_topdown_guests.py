@@ -58,7 +58,8 @@ def count_around(guest, tables, options, script):
         settle() {{
             for i in 1 2 3; do
                 before=$(sleeps)
-                until [ "$(sleeps)" != "$before" ] && grep -q sigtimedwait /proc/$counter/wchan
+                until [ "$(sleeps)" != "$before" ] && grep -q sigtimedwait /proc/$counter/wchan &&
+                    grep -q '^Threads:.1$' /proc/$counter/status
                 do sleep 0.2; done
             done
         }}
