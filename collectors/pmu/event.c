@@ -112,6 +112,8 @@ static int spec_parse(char *text, EventSpec *spec, char **ret_label, Error *erro
                          "%.100s: a group is written {event,event}, and holds no "
                          "other group",
                          text);
+    if (startswith(text, "mem:"))
+        return error_set(error, -EINVAL, "%.100s: breakpoints are not supported", text);
     if (terms && terms == end)
         return error_set(error, -EINVAL, "%.100s: the terms lack their closing '/'", text);
 

@@ -130,6 +130,8 @@ static int term_apply(const Pmu *pmu, Term term, struct perf_event_attr *attr, E
     if (term.value && number_parse_u64(term.value, 0, &value) < 0)
         return error_set(error, -EINVAL, "the term %s takes a decimal or 0x number, not '%s'",
                          term.name, term.value);
+    if (value == 0 && field.word == &attr->sample_period)
+        return error_set(error, -EINVAL, "the term %s must be at least 1", term.name);
     if (field_set(field, value) < 0)
         return error_set(error, -ERANGE, "%s is too big for the term %s, which holds %d bits",
                          term.value ?: "1", term.name, __builtin_popcountll(field.mask));

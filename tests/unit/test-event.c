@@ -159,6 +159,8 @@ static void test_lists_and_groups(void **state) {
     refuse("cs,cylces", "did you mean 'cycles'");
     refuse("cs,,cs", "stray comma");
     refuse("cycles:z", "'z' is not a modifier");
+    refuse("cs/period=0/", "at least 1");
+    refuse("mem:0x1000/8:w", "breakpoints are not supported");
     refuse("cycles:pppp", "up to ppp");
     refuse("{cycles,cs", "closing '}'");
     refuse("{cycles,{cs}}", "no other group");
