@@ -1,12 +1,18 @@
 #include "analysis/inputs.h"
 
+#include <fcntl.h>
 #include <fts.h>
 #include <sys/stat.h>
 
 #include "common/alloc.h"
+#include "common/clock.h"
 #include "common/log.h"
+#include "common/perfdata/summary.h"
 #include "common/strv.h"
 #include "common/u64map.h"
+
+/* A topdown reading can begin before the window that holds it. */
+#define SPAN_MARGIN (30 * NSEC_PER_SEC)
 
 DEFINE_CLEANUP(FTS *, fts_close)
 
@@ -100,5 +106,43 @@ int inputs_expand(char *const *arguments, size_t n, bool with_incidents, char **
     }
 
     *ret = TAKE_PTR(inputs.paths);
+    return 0;
+}
+
+bool input_is_outside(const char *path, uint64_t since_wall, uint64_t until_wall) {
+    PerfSummary summary;
+    struct stat st;
+
+    /* A FIFO can be opened only once. */
+    if (!(since_wall || until_wall) || streq(path, "-") || stat(path, &st) < 0 ||
+        !S_ISREG(st.st_mode) || perf_summary_read_at(AT_FDCWD, path, &summary) < 0 ||
+        !summary.start_wall)
+        return false;
+    return summary.end_wall + SPAN_MARGIN < since_wall ||
+           (until_wall && summary.start_wall > until_wall + SPAN_MARGIN);
+}
+
+int inputs_visit(char *const *paths, uint64_t since_wall, uint64_t until_wall, InputVisitor *visit,
+                 void *userdata, Error *error) {
+    size_t n_readable = strv_length(paths);
+
+    STRV_FOREACH(path, paths) {
+        _cleanup_(reader_freep) Reader *reader = NULL;
+
+        if (input_is_outside(*path, since_wall, until_wall))
+            continue;
+
+        int r = reader_open(*path, &reader, error);
+        if (r < 0 && --n_readable > 0) {
+            log_warning("%s; going on without it", error->message);
+            continue;
+        }
+        if (r >= 0)
+            r = visit(userdata, *path, reader, error);
+        if (r < 0)
+            return r;
+        if (reader_damage(reader))
+            log_warning("'%s' is damaged: %s", *path, reader_damage(reader));
+    }
     return 0;
 }

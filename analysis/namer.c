@@ -32,19 +32,20 @@ TextId namer_add_text(Namer *namer, const char *text) {
     return text && *text ? interner_add_text(&namer->texts, text) : TEXT_NONE;
 }
 
-/* A suffix such as "@plt" stays. */
+/* A version such as "@@GLIBC_2.17" goes: it differs by architecture, and only debug files have it
+ * in the name. */
 static char *plain_name(const char *symbol) {
     const char *suffix = strchrnul(symbol, '@');
     _cleanup_free_ char *mangled = xstrndup(symbol, suffix - symbol);
     _cleanup_free_ char *plain = demangle(mangled);
 
-    return xasprintf("%s%s", plain ?: mangled, suffix);
+    return xasprintf("%s%s", plain ?: mangled, endswith(suffix, "@plt") ? "@plt" : "");
 }
 
 static TextId namer_add_symbol(Namer *namer, const char *symbol) {
     TextId spelled = namer_add_text(namer, symbol);
 
-    if (!startswith(symbol, "_Z") && !startswith(symbol, "_R"))
+    if (!startswith(symbol, "_Z") && !startswith(symbol, "_R") && !strchr(symbol, '@'))
         return spelled;
 
     TextId plain = u64map_get(&namer->demangled, spelled);
@@ -62,8 +63,11 @@ static FunctionId namer_add(Namer *namer, Function function) {
 }
 
 FunctionId namer_add_function(Namer *namer, FunctionKind kind, TextId binary, const char *symbol) {
-    return namer_add(namer,
-                     (Function){namer_add_symbol(namer, symbol), binary, TEXT_NONE, kind, true});
+    /* A runtime's names are free text, in which '@' may be part of a path. */
+    TextId name = kind == FUNCTION_JIT && strchr(symbol, '@') ? namer_add_text(namer, symbol)
+                                                              : namer_add_symbol(namer, symbol);
+
+    return namer_add(namer, (Function){name, binary, TEXT_NONE, kind, true});
 }
 
 FunctionId namer_add_offset(Namer *namer, FunctionKind kind, TextId binary, const BuildId *build_id,

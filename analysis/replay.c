@@ -3,7 +3,7 @@
 #include "analysis/objects.h"
 #include "common/alloc.h"
 
-#define CACHE_BITS 15
+#define CACHE_BITS 13
 
 /* A record's size is 16 bits. The sample's own address may come on top of its chain. */
 #define DEPTH_MAX (UINT16_MAX / sizeof(uint64_t) + 1)

@@ -1,18 +1,17 @@
 #include "analysis/scan.h"
 
+#include <inttypes.h>
 #include <sys/stat.h>
 
+#include "analysis/inputs.h"
 #include "common/alloc.h"
 #include "common/log.h"
-#include "common/perfdata/reader.h"
+#include "common/perfdata/format.h"
 #include "common/strv.h"
 #include "common/text.h"
 #include "common/timespan.h"
 
 #define NO_EVENT UINT32_MAX
-
-/* perf gives its off-CPU samples made-up times from here on. */
-#define TIME_MADE_UP UINT64_C(0xffffffff00000000)
 
 /* What becomes of the samples of one of a file's events. */
 typedef struct Route {
@@ -51,11 +50,19 @@ static SampleState event_state(const char *name) {
     return startswith(name, EVENT_RUNNABLE) ? STATE_RUNNABLE : STATE_RUNNING;
 }
 
-/* Takes a name with or without its modifiers, and the three kinds of time by their usual words. */
-static bool event_is_wanted(const char *pattern, const char *name, bool on_cpu) {
-    const char *rest = pattern ? startswith(name, pattern) : "";
+static bool name_begins_with(const char *name, const char *word) {
+    const char *rest = startswith(name, word);
 
-    return (rest && (!*rest || *rest == ':' || *rest == '/')) || pattern_matches(pattern, name) ||
+    return rest && (!*rest || *rest == ':' || *rest == '/');
+}
+
+/* Takes a name with or without its PMU and modifiers, and the three kinds of time by their usual
+ * words. */
+static bool event_is_wanted(const char *pattern, const char *name, bool on_cpu) {
+    const char *slash = strchr(name, '/');
+
+    return !pattern || name_begins_with(name, pattern) ||
+           (slash && name_begins_with(slash + 1, pattern)) || pattern_matches(pattern, name) ||
            (streq(pattern, "on-cpu") && on_cpu) ||
            (streq(pattern, "off-cpu") && startswith(name, EVENT_SLEEPING)) ||
            (streq(pattern, "wall") && streq(name, EVENT_WALL));
@@ -75,15 +82,27 @@ static uint32_t scan_add_event(Scan *scan, const Source *source, const char *nam
     return event_is_wanted(scan->selection->event, name, on_cpu) ? i : NO_EVENT;
 }
 
+/* Two events of one file may have one name, and then they sampled the same work twice. `seen`
+ * counts each name. */
+static char *event_distinct_name(Scan *scan, const PerfEvent *event, U64Map *seen) {
+    const char *name = event->name ?: "[unknown]";
+    TextId text = namer_add_text(scan->namer, name);
+    uint64_t n = u64map_get(seen, text) + 1;
+
+    u64map_put(seen, text, n);
+    return n > 1 ? xasprintf("%s#%" PRIu64, name, n) : xstrdup(name);
+}
+
 static Route *scan_make_routes(Scan *scan, const Source *source) {
     const PerfHeader *header = source->header;
     Route *routes = NEW(Route, header->n_events);
+    _cleanup_(u64map_done) U64Map seen = {0};
     Route *clock = NULL;
     bool waits = false;
 
     for (size_t i = 0; i < header->n_events; i++) {
         const PerfEvent *event = &header->events[i];
-        const char *name = event->name ?: "[unknown]";
+        _cleanup_free_ char *name = event_distinct_name(scan, event, &seen);
         bool on_cpu = is_clock(event) || strstr(name, "cycles");
 
         routes[i].state = event_state(name);
@@ -140,7 +159,7 @@ static int pass_read_records(Pass *pass, Source *source, Reader *reader, Error *
         if (index >= n_routes || (routes[index].events[0] & routes[index].events[1]) == NO_EVENT)
             continue;
 
-        time = record.time < TIME_MADE_UP ? record.time : time;
+        time = record.time < PERF_TIME_MADE_UP ? record.time : time;
         Sample sample = {
             .source = source,
             .record = &record,
@@ -183,6 +202,9 @@ static int pass_read_file(Pass *pass, const char *path, Error *error) {
     _cleanup_(reader_freep) Reader *reader = NULL;
     Scan *scan = pass->scan;
 
+    if (input_is_outside(path, scan->selection->since_wall, scan->selection->until_wall))
+        return 0;
+
     int r = reader_open(path, &reader, error);
     if (r < 0)
         return r;
@@ -220,8 +242,11 @@ static int pass_read_file(Pass *pass, const char *path, Error *error) {
 }
 
 static void scan_restart(Scan *scan) {
-    for (Event *event = scan->events; event != scan->events + scan->n_events; event++)
+    for (size_t i = 0; i < scan->n_events; i++) {
+        Event *event = &scan->events[i];
+
         *event = (Event){event->name, event->recording, .nanoseconds = event->nanoseconds};
+    }
     u64map_done(&scan->hosts);
     scan->n_runs++;
     scan->n_files = scan->n_unreadable = scan->n_damaged = 0;

@@ -98,7 +98,7 @@ static char *row_label(const json_t *row) {
     Buffer label = {0};
 
     if (*start)
-        return xasprintf("%.19sZ", start);
+        return xstrdup(start);
     for (size_t i = 0; i < ELEMENTSOF(levels); i++)
         if (json_object_get(row, levels[i][0]))
             buffer_printf(&label, "%s%" JSON_INTEGER_FORMAT, levels[i][1],
@@ -116,7 +116,7 @@ static void print_row(const json_t *pmu, const json_t *row, const char *by) {
     const char *name;
     json_t *total;
 
-    printf("  %-*s", streq(by, "interval") ? 20 : 10, label);
+    printf("  %-*s", streq(by, "interval") ? 24 : 10, label);
     json_object_foreach(json_object_get(pmu, "shares"), name, total) {
         _cleanup_free_ char *title = topdown_title(name);
 

@@ -11,8 +11,6 @@
 #include "collectors/topdown/topdown-scope.h"
 #include "common/clock.h"
 #include "common/io.h"
-#include "common/log.h"
-#include "common/perfdata/reader.h"
 #include "common/strv.h"
 #include "common/text.h"
 #include "common/timespan.h"
@@ -173,28 +171,21 @@ static int measure(const Arguments *arguments, TopdownSummary *summary, Error *e
     return topdown_summary_add(summary, &header, &notes, error);
 }
 
-static int read_file(const char *path, TopdownSummary *summary, Error *error) {
-    _cleanup_(reader_freep) Reader *reader = NULL;
-
-    int r = reader_open(path, &reader, error);
-    if (r < 0)
-        return r;
-    if (reader_damage(reader))
-        log_warning("%s: %s", path, reader_damage(reader));
-
-    r = topdown_summary_add(summary, reader_header(reader), reader_notes(reader), error);
+static int read_file(void *summary, const char *path, Reader *reader, Error *error) {
+    int r = topdown_summary_add(summary, reader_header(reader), reader_notes(reader), error);
     if (r < 0)
         error_prefix(error, "%s", path);
     return r;
 }
 
-static int read_files(char *const *names, size_t n, TopdownSummary *summary, Error *error) {
+static int read_files(char *const *names, size_t n, const TopdownOptions *options,
+                      TopdownSummary *summary, Error *error) {
     _cleanup_(strv_freep) char **paths = NULL;
 
     int r = inputs_expand(names, n, false, &paths, error);
-    for (size_t i = 0; r >= 0 && paths && paths[i]; i++)
-        r = read_file(paths[i], summary, error);
-    return r;
+    if (r < 0)
+        return r;
+    return inputs_visit(paths, options->since_wall, options->until_wall, read_file, summary, error);
 }
 
 /* A metric of a group may fail alone, but someone who gets none of theirs must be able to tell. */
@@ -218,13 +209,16 @@ static int run(const Arguments *arguments, char *const *files, size_t n_files, E
         options.interval = 0;
 
     _cleanup_(topdown_summary_freep) TopdownSummary *summary = topdown_summary_new(&options);
-    int r = n_files > 0 ? read_files(files, n_files, summary, error)
+    int r = n_files > 0 ? read_files(files, n_files, &options, summary, error)
                         : measure(arguments, summary, error);
     if (r < 0)
         return r;
 
     _cleanup_json_ json_t *json = topdown_summary_to_json(summary);
     const json_t *pmus = json_object_get(json, "pmus");
+    if (json_array_size(pmus) == 0 && (options.since_wall || options.until_wall))
+        return error_set(error, -ENODATA,
+                         "no topdown readings of that time; 'tacho info' shows what files cover");
     if (json_array_size(pmus) == 0)
         return error_set(error, -ENODATA,
                          "no topdown readings in %s; record with --topdown or Topdown=auto",

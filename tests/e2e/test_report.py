@@ -87,9 +87,11 @@ def test_misuse(arguments):
 @pytest.mark.parametrize("limit", [1, 0])
 def test_which_function_costs_most_on_which_hosts(fleet, limit):
     top = tacho_json("report", "--by", "function,host", "-n", limit, fleet)["events"][0]["rows"][0]
-    assert (top["name"], top["binary"], top["self"], top["self_samples"]) == ("malloc", "libc", 10, 2)
+    assert (top["name"], top["binary"], top["self"], top["self_samples"]) == (
+        "malloc", "libc", 10, 2)
     assert top["self_percent"] == pytest.approx(100 * 10 / 15)
-    assert [(row["name"], row["self"]) for row in top["rows"]] == [("db-1", 8), ("web-1", 2)][:limit or 2]
+    assert [(row["name"], row["self"]) for row in top["rows"]] == [
+        ("db-1", 8), ("web-1", 2)][:limit or 2]
 
 
 def test_text(fleet):
@@ -121,9 +123,26 @@ def test_recursion_counts_once_and_callers_show_who_began_it(recording):
 def test_events_and_recordings_are_never_added(tmp_path):
     both = Recording(tmp_path / "a.perf.data", events=["cycles", "instructions"])
     write_all([both.sample("f", 1).sample("f", 2, event="instructions"),
-               Recording(tmp_path / "b.perf.data", events=["cycles"], recording="detail").sample("f", 4)])
-    assert {event["title"]: event["rows"][0]["self"] for event in tacho_json("report", tmp_path)["events"]} == {
+               Recording(tmp_path / "b.perf.data", events=["cycles"],
+                         recording="detail").sample("f", 4)])
+    assert {event["title"]: event["rows"][0]["self"]
+            for event in tacho_json("report", tmp_path)["events"]} == {
         "cycles in always": 1, "instructions in always": 2, "cycles in detail": 4}
+
+
+def test_two_events_of_one_name_are_not_added(tmp_path):
+    recording = Recording(tmp_path / "twice", events=["cycles", "instructions"])
+    recording.header["events"][1]["name"] = "cycles"
+    path = recording.sample("f", 1).sample("f", 2, event="instructions").write()
+    assert (weights("-e", "cycles", path), weights("-e", "cycles#2", path)) == ({"f": 1}, {"f": 2})
+
+
+def test_an_event_is_found_without_its_pmu(tmp_path):
+    recording = Recording(tmp_path / "hybrid", events=["cycles", "instructions"])
+    for event in recording.header["events"]:
+        event["name"] = f"cpu_atom/{event['name']}/u"
+    path = recording.sample("f", 1).sample("f", 2, event="instructions").write()
+    assert weights("-e", "instructions", path) == {"f": 2}
 
 
 def test_on_cpu_off_cpu_and_wall_time(tmp_path):
@@ -135,7 +154,8 @@ def test_on_cpu_off_cpu_and_wall_time(tmp_path):
     assert weights("-e", "on-cpu", path) == {"work": 1}
     assert weights("-e", "off-cpu", path) == {"read": 2}
     assert weights("-e", "wall", path) == {"work": 5, "read": 2}
-    assert weights("-e", "wall", "--by", "state", path) == {"running": 1, "sleeping": 2, "runnable": 4}
+    assert weights("-e", "wall", "--by", "state", path) == {
+        "running": 1, "sleeping": 2, "runnable": 4}
     assert "wall-time: 7ns in 3 samples (1ns running, 2ns sleeping" in tacho("report", path).stdout
     assert folded("-e", "wall", path) == {
         "app;main;work": 1, "app;main;read;pipe_read;schedule;[sleeping]": 2,
@@ -161,14 +181,14 @@ def test_generated_code_is_named_by_time(recording):
     user, kernel = (USER, 0x5000), (KERNEL, -0x1000)
     recording.add(compose.MMAP2, misc=USER, start=user[1], size=0x1000, name="//anon")
     recording.tables.append({"scope": compose.JIT_TABLE, "pid": 1, "symbols": [
-        {"start": user[1], "size": 8, "name": "first"},
+        {"start": user[1], "size": 8, "name": "f @a/b"},
         {"start": user[1], "size": 8, "name": "second", "since": compose.START + SECOND}]})
     recording.add(compose.KSYMBOL, start=kernel[1], size=8, name="bpf_prog_a")
     recording.sample([user], 1).sample([kernel], 2)
     recording.add(compose.KSYMBOL, start=kernel[1], size=8, name="bpf_prog_a", flags=1)
     recording.sample([user], 4, at=2).sample([kernel], 8).sample([(USER, user[1] + 8)], 16)
     assert weights(recording.write()) == {
-        "first": 1, "bpf_prog_a": 2, "second": 4, "[kernel]": 8, "[anonymous]": 16}
+        "f @a/b": 1, "bpf_prog_a": 2, "second": 4, "[kernel]": 8, "[anonymous]": 16}
 
 
 def test_a_kallsyms_of_another_boot_names_only_its_own_build(recording, tmp_path):
@@ -192,6 +212,12 @@ def test_demangling(recording):
     assert set(weights(recording.write())) == set(names.values())
 
 
+def test_a_function_is_one_row_whatever_its_symbol_version(recording):
+    for weight, version in enumerate(["", "@@GLIBC_2.2.5", "@GLIBC_2.17"]):
+        recording.sample(f"libc`free{version}", 1 << weight)
+    assert weights(recording.write()) == {"free": 7}
+
+
 def test_incidents_and_repeated_arguments_do_not_count_twice(tmp_path):
     write_all([Recording(tmp_path / folder / "a.perf.data").sample("f").sample("f", at=1)
                for folder in ("always", "incidents")])
@@ -205,7 +231,20 @@ def test_one_bad_file_among_many(recording, tmp_path):
     result = tacho("report", tmp_path)
     assert "bad.perf.data" in result.stderr and "1 file unreadable" in result.stdout
     tacho("report", tmp_path / "bad.perf.data", status=1)
+    assert "going on without it" in tacho("export", "-f", "symbols", "-o", tmp_path / "names",
+                                          tmp_path).stderr
     assert "No such file" in tacho("report", tmp_path, tmp_path / "absent", status=1).stderr
+
+
+def test_windows_outside_the_span_are_not_loaded(tmp_path):
+    windows = [Recording(tmp_path / f"{n}.perf.data", start=60 * n).sample("f", 1 << n)
+               for n in range(3)]
+    write_all(windows)
+    for window in windows[0], windows[2]:
+        window.path.write_bytes(b"spoiled!" + window.path.read_bytes()[8:])
+    span = "--since", "2027-01-02T03:13:00Z", "--until", "2027-01-02T03:13:01Z"
+    assert weights(*span, tmp_path) == {"f": 2}
+    assert not tacho("report", *span, tmp_path).stderr
 
 
 def test_standard_input(recording):
@@ -231,7 +270,8 @@ def test_diff(tmp_path):
 
 def peak_kb(*arguments):
     """GNU time reports on its own child; this process's peak would count towards ours."""
-    environment = {**os.environ, "ASAN_OPTIONS": "quarantine_size_mb=0:thread_local_quarantine_size_kb=0"}
+    environment = {**os.environ,
+                   "ASAN_OPTIONS": "quarantine_size_mb=0:thread_local_quarantine_size_kb=0"}
     result = subprocess.run(["/usr/bin/time", "-f", "%M", TACHO, *arguments], env=environment,
                             capture_output=True, text=True, check=True)
     return int(result.stderr)
@@ -248,7 +288,8 @@ def test_memory_does_not_follow_the_number_of_files(tmp_path):
     write_all(window(n) for n in range(1000))
     report = tacho_json("report", "--by", "function,host", "-n", 3, tmp_path)
     top = report["events"][0]["rows"][0]
-    assert (report["files"], report["hosts"], top["name"], top["self"]) == (1000, 1000, "hot", 500500)
+    assert (report["files"], report["hosts"], top["name"], top["self"]) == (
+        1000, 1000, "hot", 500500)
     assert [row["name"] for row in top["rows"]] == ["host-999", "host-998", "host-997"]
 
     few, all_ = (peak_kb("report", "--by", "function,host", "-n", "3", folder)

@@ -113,6 +113,8 @@ def test_recorded_file_needs_no_tables(tmp_path, software):
     assert 2 * PAGES <= metric(pmu, "faults") < 3.5 * PAGES
     assert perf_sample_count(path) == tacho_json("info", path)["samples"] > 0
 
+    assert "of that time" in tacho("topdown", "--until", "1h", path, status=1).stderr
+    path.with_name("empty.perf.data").touch()
     text = tacho("topdown", "--by", "interval", path.parent).stdout
     assert re.search(r"Backend bound +60\.0%  #{24}\n +Memory bound +45\.0%  -{18}\n", text)
     assert "Backend bound: 60% of slots wait" in text
