@@ -71,8 +71,8 @@ static void stub_put_symbols(Stub *stub, const SymbolTable *table) {
                           .sh_entsize = sizeof(Elf64_Sym)};
 
     buffer_put_zeros(stub->file, sizeof(Elf64_Sym));
-    for (const Symbol *symbol = table->symbols; symbol < table->symbols + table->n_symbols;
-         symbol++) {
+    for (size_t i = 0; i < table->n_symbols; i++) {
+        const Symbol *symbol = &table->symbols[i];
         const Segment *segment = segments_find(table->segments, table->n_segments, symbol->start);
         if (!segment)
             continue;

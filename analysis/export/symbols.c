@@ -5,20 +5,20 @@
 #include "analysis/export/elf-stub.h"
 #include "analysis/export/export.h"
 #include "analysis/export/kernel-list.h"
+#include "analysis/inputs.h"
 #include "analysis/objects.h"
 #include "analysis/symbol-search.h"
 #include "common/alloc.h"
 #include "common/io.h"
 #include "common/output-file.h"
 #include "common/perfdata/path-names.h"
-#include "common/perfdata/reader.h"
 #include "common/strv.h"
 #include "common/text.h"
 
 typedef struct Gathered {
     const char *folder;
     SymbolSearch *search;
-    SymbolIndex *index; /* of all files, though its kernel table is of no use */
+    SymbolIndex *index; /* binaries, modules and JIT code, of all files */
     KernelList *kernels;
     size_t n_kernels;
     Interner ids;
@@ -59,42 +59,77 @@ static KernelList *gathered_kernel(Gathered *gathered, const BuildId *id) {
     return list;
 }
 
+static void gathered_add_table(Gathered *gathered, const SymbolTable *table) {
+    _cleanup_(buffer_done) Buffer note = {0};
+
+    symbol_table_put(&note, table);
+    symbol_index_add_notes(gathered->index, &note);
+}
+
+/* A module becomes a binary of its own. perf reads a kallsyms only once, so it would drop the names
+ * of each module that is mapped after the kernel's first sample. */
+static void gathered_add_module(Gathered *gathered, const SymbolTable *kernel, const Record *record,
+                                uint16_t e_machine) {
+    const RecordMmap *mapping = &record->mmap;
+    _cleanup_(symbol_table_done)
+        SymbolTable module = {SYMBOLS_BINARY, mapping->build_id, .e_machine = e_machine};
+
+    ARRAY_APPEND(module.segments, module.n_segments)->size = mapping->size;
+    for (size_t i = 0; i < kernel->n_symbols; i++) {
+        const Symbol *symbol = &kernel->symbols[i];
+        uint64_t offset = symbol->start - mapping->start;
+
+        /* At other times, other code may have lain there. */
+        if (offset < mapping->size && *symbol->name &&
+            symbol_table_find(kernel, symbol->start, record->time) == symbol)
+            *ARRAY_APPEND(module.symbols, module.n_symbols) =
+                (Symbol){offset, symbol->size, .name = symbol->name, .module = ""};
+    }
+    if (module.n_symbols == 0)
+        return;
+    gathered_path(gathered, &mapping->build_id, mapping->path);
+    gathered_add_table(gathered, &module);
+}
+
+/* perf names BPF programs and trampolines from their own records. */
 static int gathered_add_kernel(Gathered *gathered, Reader *reader, const SymbolTable *table,
-                               const char *boot_id, Error *error) {
+                               Error *error) {
     Record record;
     size_t event;
     int r;
 
-    while ((r = reader_next(reader, &record, &event, error)) > 0)
-        if (record.type == PERF_RECORD_MMAP2 && startswith(record.mmap.path, KERNEL_PATH)) {
-            if (record.mmap.build_id.size > 0 && record.mmap.offset)
-                kernel_list_add(gathered_kernel(gathered, &record.mmap.build_id), table,
-                                &record.mmap, boot_id);
-            break;
-        }
+    while ((r = reader_next(reader, &record, &event, error)) > 0) {
+        if (record.type != PERF_RECORD_MMAP2 || record.mmap.build_id.size == 0 ||
+            (record.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_KERNEL)
+            continue;
+        if (!startswith(record.mmap.path, KERNEL_PATH))
+            gathered_add_module(gathered, table, &record, reader_header(reader)->host.e_machine);
+        else if (record.mmap.offset)
+            kernel_list_add(gathered_kernel(gathered, &record.mmap.build_id), table, &record.mmap);
+    }
     return r;
 }
 
-static int gathered_add_file(Gathered *gathered, const char *path, Error *error) {
+static int gathered_add_file(void *userdata, const char *path, Reader *reader, Error *error) {
     _cleanup_(symbol_index_freep) SymbolIndex *own = symbol_index_new();
-    _cleanup_(reader_freep) Reader *reader = NULL;
-
-    int r = reader_open(path, &reader, error);
-    if (r < 0)
-        return r;
-
+    Gathered *gathered = userdata;
     const PerfHeader *header = reader_header(reader);
     const char *boot_id = header->host.boot_id ?: path;
+
     gathered->boot_id = gathered->boot_id ?: xstrdup(boot_id);
     gathered->many_boots |= !streq(gathered->boot_id, boot_id);
 
     for (size_t i = 0; i < header->n_binaries; i++)
         gathered_path(gathered, &header->binaries[i].build_id, header->binaries[i].path);
-    symbol_index_add_notes(gathered->index, reader_notes(reader));
+
     symbol_index_add_notes(own, reader_notes(reader));
+    for (const SymbolTable *table = NULL; (table = symbol_index_next(own, table));)
+        if (table->scope == SYMBOLS_BINARY ||
+            (table->scope == SYMBOLS_JIT && !gathered->many_boots))
+            gathered_add_table(gathered, table);
 
     const SymbolTable *kernel = symbol_index_kernel(own);
-    return kernel ? gathered_add_kernel(gathered, reader, kernel, boot_id, error) : 0;
+    return kernel ? gathered_add_kernel(gathered, reader, kernel, error) : 0;
 }
 
 /* `name` is below the folder, and is ours: no part of it comes from a recording as text. */
@@ -152,9 +187,16 @@ static int gathered_write_binary(Gathered *gathered, const SymbolTable *table, E
     elf_stub_put(&named, &stub);
 
     build_id_format(&table->build_id, hex);
+    bool vdso = streq(path, "[vdso]");
     _cleanup_free_ char *name =
-        xasprintf(".build-id/%.2s/%s/%s", hex, hex + 2, streq(path, "[vdso]") ? "vdso" : "elf");
-    return gathered_write(gathered, name, &stub, error);
+        xasprintf(".build-id/%.2s/%s/%s", hex, hex + 2, vdso ? "vdso" : "elf");
+    int r = gathered_write(gathered, name, &stub, error);
+    if (r < 0 || vdso || *path != '[')
+        return r;
+
+    /* perf 6.1 looks here for the ELF file of a module that has no path. */
+    _cleanup_free_ char *alias = xasprintf(".build-id/%.2s/%s/kallsyms", hex, hex + 2);
+    return gathered_write(gathered, alias, &stub, error);
 }
 
 /* A map has no times, so code whose address was reused is left out. */
@@ -192,11 +234,8 @@ int export_symbols(char *const *paths, SymbolSearch *search, const char *folder,
                    ExportedSymbols *ret, Error *error) {
     _cleanup_(gathered_done) Gathered gathered = {folder, search, .index = symbol_index_new()};
     ExportedSymbols counts = {0};
-    int r = 0;
 
-    for (; r >= 0 && *paths; paths++)
-        r = gathered_add_file(&gathered, *paths, error);
-
+    int r = inputs_visit(paths, 0, 0, gathered_add_file, &gathered, error);
     for (const SymbolTable *table = NULL;
          r >= 0 && (table = symbol_index_next(gathered.index, table));)
         if (table->scope == SYMBOLS_BINARY && table->build_id.size > 1 && table->n_segments > 0) {

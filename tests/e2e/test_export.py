@@ -4,14 +4,16 @@ import html
 import json
 import re
 
+import compose
 import pytest
 from acts import LEFT
 from compose import SECOND, Recording, folded, weights
-from harness import needs_root, perf_sample_count, run, tacho
+from harness import needs_root, new_perf, perf_sample_count, run, tacho
 from metric_tables import SOFTWARE, write_tables
 
 HOSTILE = ["</script><script>document.title = 'hacked'</script>", "<!--<script>", "a;b 12",
-           "<img src=x onerror=\"document.title = 'hacked'\">", "\x1b]0;title\x07\x1b[2J", "one\ntwo 3",
+           "<img src=x onerror=\"document.title = 'hacked'\">", "\x1b]0;title\x07\x1b[2J",
+           "one\ntwo 3",
            "é\u2028%s\\"]
 
 # Uses the page as a person would, and leaves what it saw in an element.
@@ -19,7 +21,8 @@ DRIVER = """<script>
 const seen = [];
 const frames_ = () => [...document.querySelectorAll("#graph div")];
 const look = () => seen.push({
-    widths: Object.fromEntries(frames_().map(box => [box.textContent, Math.round(parseFloat(box.style.width))])),
+    widths: Object.fromEntries(frames_().map(
+        box => [box.textContent, Math.round(parseFloat(box.style.width))])),
     marked: [...document.querySelectorAll(".match")].map(box => box.textContent),
     text: document.body.innerText, title: document.title, images: document.images.length});
 const click = name => frames_().find(box => box.textContent === name).click();
@@ -29,7 +32,8 @@ function set(id, value) {
         document.getElementById(id).dispatchEvent(new Event(kind));
 }
 function drag(from, to) {
-    const timeline = document.getElementById("timeline"), {left, width} = timeline.getBoundingClientRect();
+    const timeline = document.getElementById("timeline");
+    const {left, width} = timeline.getBoundingClientRect();
     for (const [kind, at] of [["pointerdown", from], ["pointermove", to], ["pointerup", to]])
         timeline.dispatchEvent(new PointerEvent(kind, {clientX: left + at * width, bubbles: true}));
 }
@@ -43,7 +47,8 @@ def browse(path, steps):
     tacho("export", "--format", "html", "-o", page, path)
     assert not re.search(r"https?://", page.read_text())
     page.write_text(page.read_text() + DRIVER % steps)
-    document = run("chromium", "--headless", "--no-sandbox", "--disable-gpu", "--window-size=1400,900",
+    document = run("chromium", "--headless", "--no-sandbox", "--disable-gpu",
+                   "--window-size=1400,900",
                    "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND",
                    f"--user-data-dir={path.parent / 'browser'}", "--dump-dom", page.as_uri()).stdout
     return json.loads(html.unescape(re.search(r"<pre>(.*)</pre>", document, re.DOTALL)[1]))
@@ -57,7 +62,8 @@ def pprof(path, *arguments):
 
 @pytest.fixture
 def path(tmp_path):
-    recording = Recording(tmp_path / "a.perf.data", events=["cpu-clock", "instructions"]).task("web")
+    recording = Recording(tmp_path / "a.perf.data",
+                          events=["cpu-clock", "instructions"]).task("web")
     recording.sample("main early", 1 * SECOND, at=1, cgroup="/system.slice/web.service")
     recording.sample("main early libc`read kernel`vfs_read", 1 * SECOND, at=2)
     recording.sample("main counted", 7, event="instructions", at=50)
@@ -76,7 +82,8 @@ def hostile(tmp_path):
 def test_folded(path):
     assert folded(path) == {"web;main;early": SECOND, "web;main;early;read;vfs_read": SECOND,
                             "web;main;late": 2 * SECOND}
-    assert folded("-e", "instructions", "--by", "host,pid", path) == {"web-1;web (1);main;counted": 7}
+    assert folded("-e", "instructions", "--by", "host,pid", path) == {
+        "web-1;web (1);main;counted": 7}
     assert "instructions" in tacho("export", "-f", "folded", "-o", "-", path).stderr
 
 
@@ -146,8 +153,26 @@ def test_perf(path, tmp_path):
 def test_a_failed_export_loses_nothing(path, tmp_path):
     old, before = tmp_path / "old.html", path.read_bytes()
     old.write_text("old")
-    assert "no sample" in tacho("export", "-f", "html", "--host", "x", "-o", old, path, status=1).stderr
+    assert "no sample" in tacho("export", "-f", "html", "--host", "x", "-o", old, path,
+                                status=1).stderr
     assert "inputs" in tacho("export", "-f", "folded", "-o", path, tmp_path, status=1).stderr
     assert (old.read_text(), path.read_bytes()) == ("old", before)
     for kind in ("folded", "pprof", "html"):
         assert "No space" in tacho("export", "-f", kind, "-o", "/dev/full", path, status=1).stderr
+
+
+def test_stock_perf_names_a_module_that_is_mapped_late(tmp_path):
+    start = -0x3f000000
+    recording = Recording(tmp_path / "late.perf.data").task("app").sample("kernel`early")
+    recording.add(compose.MMAP2, misc=compose.KERNEL | compose.BUILD_ID, pid=-1, start=start,
+                  size=0x1000, name="[ext4]", build=200)
+    recording.tables.append({"scope": compose.KERNEL_TABLE, "symbols": [
+        {"start": start + 0x100, "size": 8, "name": "ext4_sync", "module": "ext4"},
+        {"start": start + 0x108, "size": 8, "name": "successor", "module": "xfs",
+         "since": compose.START + SECOND}]})
+    recording.sample([(compose.KERNEL, start + 0x104)]).sample([(compose.KERNEL, start + 0x108)])
+    tacho("export", "-f", "symbols", "-o", tmp_path / "names", recording.write())
+    for perf in "perf", new_perf():
+        text = run(perf, "--buildid-dir", tmp_path / "names", "script", "-G", "-F", "ip,sym",
+                   "-i", recording.path).stdout
+        assert text.split()[3::2] == ["ext4_sync", "[unknown]"]
