@@ -30,6 +30,7 @@ function element(tag, text = "", className = "") {
 const sum = numbers => numbers.reduce((a, b) => a + b, 0);
 const percent = (part, whole) => `${(whole ? 100 * part / whole : 0).toFixed(1)}%`;
 const count = number => number.toLocaleString("en");
+const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 function formatSpan(nanoseconds) {
     const units = [["h", 3600e9], ["min", 60e9], ["s", 1e9], ["ms", 1e6], ["µs", 1e3]];
@@ -226,10 +227,13 @@ function search() {
     drawGraph();
 }
 
+// A row without a name is a sentence, and takes the whole width.
 function fillTable(id, rows) {
     $(id).replaceChildren(...rows.filter(([, value]) => value).map(([name, value]) => {
         const row = element("tr");
-        row.append(element("th", name), element("td", value));
+        if (name)
+            row.append(element("th", name));
+        row.append(Object.assign(element("td", value), {colSpan: name ? 1 : 2, title: value}));
         return row;
     }));
 }
@@ -255,27 +259,29 @@ function fillHosts() {
     const hosts = Object.entries(facts.host_list);
     const [, host] = hosts[0];
     const labels = Object.entries(host.labels || {}).map(pair => pair.join("=")).join(", ");
-    const shape = [[host.cpus_online, "CPUs"], [host.cores, "cores"], [host.packages, "sockets"],
-                   [host.numa_nodes, "NUMA nodes"]];
+    const shape = [[host.cpus_online, "CPU"], [host.cores, "core"], [host.packages, "socket"],
+                   [host.numa_nodes, "NUMA node"]];
 
     fillTable("hosts", hosts.length > 1 ?
         hosts.map(([name, each]) => [name, `${each.arch}, ${each.cpus_online} CPUs, ${each.release}`]) :
         [["Name", host.hostname], ["Kernel", host.release], ["Architecture", host.arch],
          ["Processor", host.cpu_description], ["CPU id", host.cpuid],
-         ["Topology", shape.filter(([n]) => n).map(pair => pair.join(" ")).join(", ")],
+         ["Topology", shape.filter(([n]) => n).map(([n, noun]) => counted(n, noun)).join(", ")],
          ["Memory", host.memory_kb && `${(host.memory_kb / 2 ** 20).toFixed(1)} GiB`],
          ["Labels", labels]]);
 }
 
 function titleOf(key) {
-    return key.charAt(0).toUpperCase() + key.slice(1).replace(/[_.-]/g, " ");
+    return key.charAt(0).toUpperCase() + key.slice(1).replace(".", ": ").replace(/[_-]/g, " ");
 }
 
 function fillTopdown() {
     const rows = facts.topdown.pmus.flatMap(pmu => [
-        [pmu.name, pmu.summary || pmu.reason],
+        ["", pmu.start && [pmu.name, pmu.cpuid, pmu.scope].filter(Boolean).join(", ")],
         ...Object.entries(pmu.shares || {}).map(([name, share]) =>
-            [titleOf(name), share === null ? "not measured" : percent(share, 1)]),
+            [titleOf(name), share === null ? "no data" : percent(share, 1)]),
+        ["Measured", pmu.measured && pmu.measured < 1 && `${percent(pmu.measured, 1)} of the time`],
+        ["", pmu.summary],
     ]);
     fillTable("topdown", rows.length > 0 ? rows : [["", "Not recorded"]]);
 }
@@ -297,7 +303,7 @@ function fillQuality() {
         ...Object.entries(counters).filter(([name]) => TROUBLES.test(name))
             .map(([name, value]) => [titleOf(name), count(value)]),
         ["Recorder's CPU time", counters.cpu_ns && formatSpan(counters.cpu_ns)],
-        ...Object.keys(facts.remarks).map(message => ["Remark", message]),
+        ...Object.keys(facts.remarks).map(message => ["", message]),
     ]);
 }
 
