@@ -20,6 +20,7 @@ SECTIONS = {
     "default": stacks.default,
     "off-cpu": stacks.off_cpu,
     "reading": analysis.reading,
+    "analysis-growth": analysis.growth,
 }
 
 
