@@ -170,9 +170,10 @@ static FunctionId objects_name_offset(Objects *objects, Object *object, uint64_t
     FunctionId function = u64map_get(&object->by_offset, offset);
 
     if (!function) {
-        function = object->kind == OBJECT_BINARY
-                       ? objects_name_in_binary(objects, object, offset)
-                       : namer_add_unnamed(objects->namer, FUNCTION_JIT, object->binary, object->binary);
+        function =
+            object->kind == OBJECT_BINARY
+                ? objects_name_in_binary(objects, object, offset)
+                : namer_add_unnamed(objects->namer, FUNCTION_JIT, object->binary, object->binary);
         u64map_put(&object->by_offset, offset, function);
     }
     return function;
@@ -210,8 +211,8 @@ FunctionId objects_name_user(Objects *objects, const Span *span, uint64_t addres
     *ret_lasts = !jit;
     if (symbol && *symbol->name)
         return objects_name_timed(objects, FUNCTION_JIT, symbol);
-    return objects_name_offset(objects, object,
-                               object->kind == OBJECT_BINARY ? address - span->start + span->offset : 0);
+    return objects_name_offset(
+        objects, object, object->kind == OBJECT_BINARY ? address - span->start + span->offset : 0);
 }
 
 FunctionId objects_name_kernel(Objects *objects, const Span *span, uint64_t address,

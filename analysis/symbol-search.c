@@ -227,7 +227,8 @@ static void search_load_kernel(SymbolSearch *search, Build *build, const BuildId
         build_read_kallsyms(build, &search->names, live);
 
     /* To a reader without privileges, the live addresses are all 0. */
-    _cleanup_free_ char *path = build->functions ? NULL : build_finder_find_kallsyms(search->finder, id);
+    _cleanup_free_ char *path =
+        build->functions ? NULL : build_finder_find_kallsyms(search->finder, id);
     _cleanup_(fclosep) FILE *cached = path ? fopen(path, "re") : NULL;
     if (cached)
         build_read_kallsyms(build, &search->names, cached);

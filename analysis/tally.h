@@ -38,7 +38,7 @@ typedef struct Tally {
 void tally_done(Tally *tally);
 
 /* A ScanVisitor's function, with the tally as its user data. */
-void tally_add(void *tally, Sample *sample);
+void tally_add(void *userdata, Sample *sample);
 
 /* Zeroes the rows, for another scan. */
 void tally_restart(Tally *tally);

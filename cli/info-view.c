@@ -6,6 +6,7 @@
 #include "cli/view.h"
 #include "common/buffer.h"
 #include "common/size.h"
+#include "common/text.h"
 #include "common/timespan.h"
 
 static bool has_text(const json_t *object, const char *key) {
@@ -100,6 +101,13 @@ static void print_time(const json_t *overview) {
                       text_of(span, "end"));
 }
 
+static bool differ_only_in_unwinder(json_t *a, json_t *b) {
+    _cleanup_json_ json_t *changed = json_copy(a);
+
+    json_object_set(changed, "unwinder", json_object_get(b, "unwinder"));
+    return json_equal(changed, b);
+}
+
 static void print_recordings(const json_t *recordings) {
     json_t *recording, *value;
     const char *name;
@@ -109,6 +117,11 @@ static void print_recordings(const json_t *recordings) {
         json_t *labels = json_object_get(recording, "labels");
         const char *heading = "  Labels";
         bool named = has_text(recording, "recording");
+
+        if (i > 0 && differ_only_in_unwinder(recording, json_array_get(recordings, i - 1))) {
+            print_row("  Also", "unwinder: %s", text_of(recording, "unwinder"));
+            continue;
+        }
 
         print_row("Recording", "%s%sstacks: %s; unwinder: %s",
                   named ? text_of(recording, "recording") : "", named ? "; " : "",

@@ -114,7 +114,7 @@ static void page_write_facts(const Page *page, FILE *out) {
                          "counters", page->counters, "remarks", page->remarks, "topdown",
                          topdown_summary_to_json(page->topdown), "slices", "start_ms",
                          (double)page->set.first_slice * width, "width_ms", width, "count",
-                         (json_int_t)(page->set.last_slice - page->set.first_slice + 1)));
+                         (json_int_t)(page->set.last_slice - page->set.first_slice) + 1));
     write_json(facts, out);
 }
 

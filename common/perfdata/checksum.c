@@ -25,5 +25,5 @@ uint64_t checksum_value(const Checksum *checksum) {
 }
 
 uint64_t checksum_of(const void *data, size_t size) {
-    return XXH64(data, size, 0);
+    return XXH64(data ?: "", size, 0);
 }

@@ -150,7 +150,7 @@ int sections_load(PerfFile *file, uint64_t header_size, Error *error) {
     if (bitmap_has(header.bitmap, FEATURE_DIR_FORMAT))
         return error_set(error, -EOPNOTSUPP,
                          "its samples are in other files, as 'perf record --threads' leaves them; "
-                         "join them with 'perf inject -i FOLDER -o FILE'");
+                         "join them with 'perf inject -i FOLDER -o - >FILE'");
 
     int r = load_events(file, &header, error);
     if (r < 0)

@@ -44,7 +44,8 @@ class Recording:
 
     def add(self, kind, pid=1, tid=None, **fields):
         self.time += 1
-        self.records.append({"type": kind, "time": self.time, "pid": pid, "tid": tid or pid, **fields})
+        self.records.append(
+            {"type": kind, "time": self.time, "pid": pid, "tid": tid or pid, **fields})
 
     def task(self, name, pid=1, tid=None):
         self.add(FORK, pid, tid, misc=MADE_UP, parent=pid if tid else 0)
@@ -82,7 +83,8 @@ class Recording:
             chain += [address + FUNCTION_SIZE] if mode in modes else [CONTEXTS[mode], address]
             modes.append(mode)
         self.add(SAMPLE, pid, tid, misc=modes[0], ip=chain[1], chain=chain, period=weight, cpu=cpu,
-                 event=self.events.index(event) if event else 0, cgroup=self.cgroups.index(cgroup) + 1)
+                 event=self.events.index(event) if event else 0,
+                 cgroup=self.cgroups.index(cgroup) + 1)
         return self
 
     def describe(self):
@@ -100,7 +102,8 @@ class Recording:
 
 
 def write_all(recordings):
-    run(BUILD / "tests" / "tools" / "compose", input="".join(each.describe() for each in recordings))
+    run(BUILD / "tests" / "tools" / "compose",
+        input="".join(each.describe() for each in recordings))
 
 
 def weights(*arguments, column="self", **options):

@@ -1,4 +1,4 @@
-"""Names in real recordings: against stock perf, without the binaries, and found later by build id."""
+"""Names in real recordings: against stock perf, without the binaries, and later by build id."""
 
 import http.server
 import os
@@ -38,30 +38,36 @@ def record(path, *command):
 
 
 def perf_record(path, *command, cache=False):
-    run("perf", "record", "-e", "cpu-clock", "-g", "--buildid-all", *([] if cache else ["-N"]), "-o", path,
+    run("perf", "record", "-e", "cpu-clock", "-g", "--buildid-all", *([] if cache else ["-N"]),
+        "-o", path,
         "--", *command)
     return path
 
 
 def perf_weights(*command, children=False):
     """Periods, or with `children` percentages, by binary and function."""
-    text = run(*command, "--stdio", "-g", "none", "--children" if children else "--no-children", "-t", "|",
-               "-w", "0,0,0", "-F", f"{'overhead_children' if children else 'period'},dso,sym").stdout
+    text = run(*command, "--stdio", "-g", "none",
+               "--children" if children else "--no-children", "-t", "|",
+               "-w", "0,0,0", "-F",
+               f"{'overhead_children' if children else 'period'},dso,sym").stdout
     found = Counter()
     for weight, binary, name in (line.split("|", 2) for line in text.splitlines() if "|[" in line):
-        found[binary.strip().replace(".kallsyms", ""), name[4:].strip()] += float(weight.strip(" %"))
+        found[binary.strip().replace(".kallsyms", ""), name[4:].strip()] += float(
+            weight.strip(" %"))
     return found
 
 
 def own_weights(path, column="self"):
     rows = tacho_json("report", path)["events"][0]["rows"]
-    return {(row["binary"], row["name"]): row[column] for row in rows if row[column] and row["named"]}
+    return {(row["binary"], row["name"]): row[column]
+            for row in rows if row[column] and row["named"]}
 
 
 def assert_agree(ours, theirs):
     """The two may choose different aliases, in the C library and the kernel."""
     burns = {key: weight for key, weight in ours.items() if key[1].startswith("burn_")}
-    assert len(burns) >= 4 and burns == {key: theirs[key] for key in theirs if key[1].startswith("burn_")}
+    assert len(burns) >= 4 and burns == {
+        key: theirs[key] for key in theirs if key[1].startswith("burn_")}
 
     kernel = {key: weight for key, weight in ours.items() if key[0] == "[kernel]"}
     agreed = sum(weight for key, weight in kernel.items() if theirs[key] == weight)
@@ -94,7 +100,8 @@ def test_stock_perf_names_functions_from_exported_symbols(tmp_path, perfs):
     kernels = tmp_path / "a b" / "[kernel.kallsyms]"
     (kernels / kernel).rename(kernels / kernel[::-1])
 
-    assert not any(name.startswith(("burn_", "do_mmap")) for _, name in perf_weights("perf", *command[3:]))
+    assert not any(name.startswith(("burn_", "do_mmap"))
+                   for _, name in perf_weights("perf", *command[3:]))
     for perf in perfs:
         assert_agree(ours, perf_weights(perf, *command[1:]))
 
@@ -102,8 +109,10 @@ def test_stock_perf_names_functions_from_exported_symbols(tmp_path, perfs):
 def test_symbols_stay_out_of_perfs_own_cache(tmp_path):
     path = record(tmp_path / "ours", LEFT, "burn", 20)
     perf_record(tmp_path / "theirs", shutil.copy(LEFT, tmp_path), "burn", 20, cache=True)
-    assert "perf's own" in tacho("export", "-f", "symbols", "-o", tmp_path / ".debug", path, status=1).stderr
-    assert "perf archive" in tacho("export", "-f", "symbols", "-o", tmp_path, tmp_path / "theirs", status=1).stderr
+    assert "perf's own" in tacho("export", "-f", "symbols", "-o", tmp_path / ".debug", path,
+                                 status=1).stderr
+    assert "perf archive" in tacho("export", "-f", "symbols", "-o", tmp_path, tmp_path / "theirs",
+                                   status=1).stderr
 
 
 @pytest.fixture
@@ -141,7 +150,8 @@ def test_a_debug_folder_names_a_stripped_program(tmp_path, stripped, recorder):
 
 @pytest.mark.parametrize("cache", [False, True])
 def test_a_replaced_program_never_lends_its_names(tmp_path, cache):
-    path = perf_record(tmp_path / "perf.data", shutil.copy(LEFT, tmp_path / "app"), "burn", 100, cache=cache)
+    path = perf_record(tmp_path / "perf.data", shutil.copy(LEFT, tmp_path / "app"), "burn", 100,
+                       cache=cache)
     os.remove(tmp_path / "app")
     shutil.copy(RIGHT, tmp_path / "app")
     assert re.fullmatch("burn_left" if cache else r"app\+0x\w+", hottest(path))
@@ -163,12 +173,14 @@ def test_debuginfod(tmp_path, stripped):
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        environment = {"HOME": str(tmp_path), "DEBUGINFOD_URLS": f"http://127.0.0.1:{server.server_port}"}
+        environment = {"HOME": str(tmp_path),
+                       "DEBUGINFOD_URLS": f"http://127.0.0.1:{server.server_port}"}
         assert hottest(path, env=environment) == "burn_left"
         server.shutdown()
 
     loaded = tacho("report", path, env={"HOME": str(tmp_path), "LD_DEBUG": "files"})
-    assert "libelf" in loaded.stderr and "curl" not in loaded.stderr and "burn_left" not in loaded.stdout
+    assert "libelf" in loaded.stderr and "curl" not in loaded.stderr
+    assert "burn_left" not in loaded.stdout
 
 
 @pytest.mark.parametrize("folder", ["perfdata", "guests"])

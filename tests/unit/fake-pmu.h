@@ -95,8 +95,8 @@ static uint64_t fake_enabled_time(const FakeGroup *group) {
     return group->enabled_before + (group->enabled ? fake.now - group->started : 0);
 }
 
-int clock_gettime(clockid_t clock, struct timespec *time) {
-    *time = (struct timespec){(time_t)(fake.now / NSEC_PER_SEC), (long)(fake.now % NSEC_PER_SEC)};
+int clock_gettime(clockid_t clock_id, struct timespec *tp) {
+    *tp = (struct timespec){(time_t)(fake.now / NSEC_PER_SEC), (long)(fake.now % NSEC_PER_SEC)};
     return 0;
 }
 
@@ -117,12 +117,12 @@ int close(int fd) {
 }
 
 /* The made-up CPUs do not exist, and need not. */
-int sched_getaffinity(pid_t pid, size_t size, cpu_set_t *cpus) {
-    memset(cpus, 0xff, size);
+int sched_getaffinity(pid_t pid, size_t size, cpu_set_t *cpuset) {
+    memset(cpuset, 0xff, size);
     return 0;
 }
 
-int sched_setaffinity(pid_t pid, size_t size, const cpu_set_t *cpus) {
+int sched_setaffinity(pid_t pid, size_t size, const cpu_set_t *cpuset) {
     return 0;
 }
 
@@ -156,19 +156,19 @@ static size_t fake_turns(const FakeGroup *group) {
     return wanted > room ? n_groups : 1;
 }
 
-ssize_t read(int fd, void *data, size_t size) {
+ssize_t read(int fd, void *buf, size_t nbytes) {
     const FakeGroup *group = fake_group(fd);
-    uint64_t *words = data;
+    uint64_t *words = buf;
 
     if (!group)
-        return syscall(SYS_read, fd, data, size);
+        return syscall(SYS_read, fd, buf, nbytes);
 
     size_t turns = fake_turns(group), n = group->torn ? 1 : group->n_events;
     if (turns == 0 && group->leader.pinned)
         return 0;
 
     /* The test's own thread is always taken to have run for a second. */
-    assert(size >= (3 + n) * sizeof(uint64_t));
+    assert(nbytes >= (3 + n) * sizeof(uint64_t));
     words[0] = n;
     words[1] = group->pid == 0 && group->enabled ? NSEC_PER_SEC : fake_enabled_time(group);
     words[2] = turns > 0 ? words[1] / turns : 0;
