@@ -53,28 +53,37 @@ void reader_free(Reader *reader) {
     free(reader);
 }
 
-static void reader_index_events(Reader *reader) {
+/* Which word holds the id, counted past those of the `before` fields that are there; 0 if none. */
+static size_t attr_id_word(const struct perf_event_attr *attr, uint64_t before) {
+    if (attr->sample_type & PERF_SAMPLE_IDENTIFIER)
+        return 1;
+    return attr->sample_type & PERF_SAMPLE_ID ? 1 + __builtin_popcountll(attr->sample_type & before)
+                                              : 0;
+}
+
+static int reader_index_events(Reader *reader, Error *error) {
     const PerfHeader *header = &reader->file.header;
-    const struct perf_event_attr *first = &header->events[0].attr;
-    uint64_t type = first->sample_type;
 
-    for (size_t i = 0; i < header->n_events; i++)
-        for (size_t j = 0; j < header->events[i].n_ids; j++)
-            u64map_put(&reader->events, header->events[i].ids[j], i + 1);
+    for (size_t i = 0; i < header->n_events; i++) {
+        const PerfEvent *event = &header->events[i];
+        size_t in_sample = attr_id_word(&event->attr, PERF_SAMPLE_IP | PERF_SAMPLE_TID |
+                                                          PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR);
+        size_t in_trailer =
+            event->attr.sample_id_all
+                ? attr_id_word(&event->attr, PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU)
+                : 0;
 
-    if (header->n_events == 1)
-        return;
-    if (type & PERF_SAMPLE_IDENTIFIER)
-        reader->sample_id_word = reader->trailer_id_word = 1;
-    else if (type & PERF_SAMPLE_ID) {
-        reader->sample_id_word =
-            1 + __builtin_popcountll(type & (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
-                                             PERF_SAMPLE_ADDR));
-        reader->trailer_id_word =
-            1 + __builtin_popcountll(type & (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU));
+        if (i > 0 && (in_sample != reader->sample_id_word || in_trailer != reader->trailer_id_word))
+            return error_set(error, -EBADMSG,
+                             "it is damaged: its events disagree on where a record's id is");
+        if (header->n_events > 1) {
+            reader->sample_id_word = in_sample;
+            reader->trailer_id_word = in_trailer;
+        }
+        for (size_t j = 0; j < event->n_ids; j++)
+            u64map_put(&reader->events, event->ids[j], i + 1);
     }
-    if (!first->sample_id_all)
-        reader->trailer_id_word = 0;
+    return 0;
 }
 
 /* Replaces a pipe with a file of all that comes through it. */
@@ -109,10 +118,11 @@ static int reader_load(Reader *reader, Error *error) {
     int r = make_seekable(&file->fd, error);
     if (r >= 0)
         r = perf_file_load(file, error);
+    if (r >= 0)
+        r = reader_index_events(reader, error);
     if (r < 0)
         return r;
 
-    reader_index_events(reader);
     reader->stream.file = file;
 
     /* Without times on all records there is nothing to sort by, and tacho stores them in order. */
