@@ -153,7 +153,10 @@ Thread *process_table_resolve(ProcessTable *table, const Record *sample) {
     Process *process = thread->process;
     if (process->complete_from <= table->lost_until) {
         scan_process(process);
-        scan_backdate(process, sample->time);
+
+        /* Backdating goes through the whole backlog, and in a fork storm most are gone by now. */
+        if (process->n_mappings > 0 || !thread->exited)
+            scan_backdate(process, sample->time);
     } else if (thread->since == 0)
         scan_name(thread, sample->time);
 
