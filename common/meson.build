@@ -17,6 +17,7 @@ sources += files(
   'strv.c',
   'sysroot.c',
   'text.c',
+  'thread.c',
   'timespan.c',
   'u64map.c',
 )

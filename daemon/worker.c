@@ -1,11 +1,10 @@
 #include "daemon/worker.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <utlist.h>
 
 #include "common/alloc.h"
+#include "common/thread.h"
 
 typedef struct Job {
     void (*run)(void *data);
@@ -75,17 +74,6 @@ static int on_finished(sd_event_source *source, int fd, uint32_t events, void *u
     return 0;
 }
 
-/* Signals are the event loop's business. */
-static int worker_start(Worker *worker) {
-    sigset_t all, previous;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int r = -pthread_create(&worker->thread, NULL, worker_main, worker);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    return r;
-}
-
 int worker_new(sd_event *loop, const char *name, Worker **ret) {
     _cleanup_(sd_event_source_unrefp) sd_event_source *source = NULL;
     _cleanup_free_ Worker *worker = NEW(Worker, 1);
@@ -104,12 +92,11 @@ int worker_new(sd_event *loop, const char *name, Worker **ret) {
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .wake = PTHREAD_COND_INITIALIZER,
     };
-    r = worker_start(worker);
+    r = thread_start(&worker->thread, name, worker_main, worker);
     if (r < 0) {
         source = sd_event_source_unref(source);
         return r;
     }
-    pthread_setname_np(worker->thread, name);
 
     TAKE_FD(fd);
     TAKE_PTR(source);

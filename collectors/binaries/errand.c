@@ -1,41 +1,66 @@
 #include "collectors/binaries/errand.h"
 
-#include <pthread.h>
-#include <semaphore.h>
-#include <signal.h>
 #include <stdatomic.h>
 
 #include "common/alloc.h"
+#include "common/thread.h"
 
 #define STUCK_THREADS_MAX 32
 
+typedef enum ErrandState {
+    ERRAND_IDLE,
+    ERRAND_RUNNING,
+    ERRAND_ABANDONED, /* the thread cleans up after itself, if it ever comes back */
+    ERRAND_QUIT,
+} ErrandState;
+
 struct ErrandThread {
     pthread_t id;
-    sem_t started, finished;
-    void (*run)(void *data); /* NULL: exit */
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    ErrandState state;
+
+    void (*run)(void *data);
     void (*discard)(void *data);
     void *data;
-
-    /* Whoever sets it first decides: the thread that the errand is done, or the caller that the
-     * thread is abandoned. */
-    atomic_bool decided;
 };
 
 static atomic_int n_stuck;
 
-static void *thread_main(void *userdata) {
+/* Moves the state on if it is `from`, and returns what it was. */
+static ErrandState runner_move(ErrandThread *thread, ErrandState from, ErrandState to) {
+    pthread_mutex_lock(&thread->lock);
+    ErrandState state = thread->state;
+    if (state == from)
+        thread->state = to;
+    pthread_cond_signal(&thread->changed);
+    pthread_mutex_unlock(&thread->lock);
+    return state;
+}
+
+/* Waits while the state is `from`, but not past the deadline if there is one. */
+static ErrandState runner_await(ErrandThread *thread, ErrandState from,
+                                const struct timespec *deadline) {
+    pthread_mutex_lock(&thread->lock);
+    for (int r = 0; r == 0 && thread->state == from;)
+        r = deadline
+                ? pthread_cond_clockwait(&thread->changed, &thread->lock, CLOCK_MONOTONIC, deadline)
+                : pthread_cond_wait(&thread->changed, &thread->lock);
+    ErrandState state = thread->state;
+    pthread_mutex_unlock(&thread->lock);
+    return state;
+}
+
+static void *runner_main(void *userdata) {
     ErrandThread *thread = userdata;
 
-    pthread_setname_np(pthread_self(), "tacho-files");
-    for (;;) {
-        TEMP_FAILURE_RETRY(sem_wait(&thread->started));
-        if (!thread->run)
+    do {
+        ErrandState state = runner_await(thread, ERRAND_IDLE, NULL);
+        if (state == ERRAND_QUIT)
             return NULL;
-        thread->run(thread->data);
-        if (atomic_exchange(&thread->decided, true))
-            break;
-        sem_post(&thread->finished);
-    }
+        if (state == ERRAND_RUNNING)
+            thread->run(thread->data);
+    } while (runner_move(thread, ERRAND_RUNNING, ERRAND_IDLE) == ERRAND_RUNNING);
 
     thread->discard(thread->data);
     free(thread);
@@ -44,20 +69,13 @@ static void *thread_main(void *userdata) {
     return NULL;
 }
 
-static int thread_new(ErrandThread **ret) {
+static int runner_new(ErrandThread **ret) {
     _cleanup_free_ ErrandThread *thread = NEW(ErrandThread, 1);
-    sigset_t all, previous;
 
-    if (n_stuck >= STUCK_THREADS_MAX)
-        return -EAGAIN;
-    sem_init(&thread->started, 0, 0);
-    sem_init(&thread->finished, 0, 0);
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int r = pthread_create(&thread->id, NULL, thread_main, thread);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (r != 0)
+    *thread =
+        (ErrandThread){.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    if (n_stuck >= STUCK_THREADS_MAX ||
+        thread_start(&thread->id, "tacho-files", runner_main, thread) < 0)
         return -EAGAIN;
 
     *ret = TAKE_PTR(thread);
@@ -65,21 +83,20 @@ static int thread_new(ErrandThread **ret) {
 }
 
 int errand_start(Errands *errands, void (*run)(void *data), void *data) {
-    int r = errands->thread ? 0 : thread_new(&errands->thread);
+    int r = errands->thread ? 0 : runner_new(&errands->thread);
     if (r < 0)
         return r;
 
     errands->thread->run = run;
     errands->thread->data = data;
-    errands->thread->decided = false;
-    sem_post(&errands->thread->started);
+    runner_move(errands->thread, ERRAND_IDLE, ERRAND_RUNNING);
     return 0;
 }
 
 static bool errand_wait_tick(Errands *errands) {
     struct timespec deadline = waiter_next_tick();
 
-    if (sem_clockwait(&errands->thread->finished, CLOCK_MONOTONIC, &deadline) == 0)
+    if (runner_await(errands->thread, ERRAND_RUNNING, &deadline) == ERRAND_IDLE)
         return true;
     waiter_tick(&errands->waiter);
     return false;
@@ -102,10 +119,8 @@ int errand_run(Errands *errands, void (*run)(void *data), void (*discard)(void *
             return 0;
 
     errands->thread->discard = discard;
-    if (atomic_exchange(&errands->thread->decided, true)) {
-        errand_finish(errands);
+    if (runner_move(errands->thread, ERRAND_RUNNING, ERRAND_ABANDONED) == ERRAND_IDLE)
         return 0;
-    }
     n_stuck++;
     errands->thread = NULL;
     return -ETIMEDOUT;
@@ -115,7 +130,8 @@ void errands_done(Errands *errands) {
     if (!errands->thread)
         return;
 
-    errand_start(errands, NULL, NULL);
+    runner_await(errands->thread, ERRAND_RUNNING, NULL);
+    runner_move(errands->thread, ERRAND_IDLE, ERRAND_QUIT);
     pthread_join(errands->thread->id, NULL);
     free(TAKE_PTR(errands->thread));
 }

@@ -13,21 +13,20 @@
 
 DEFINE_CLEANUP(scmp_filter_ctx, seccomp_release)
 
-/* AddressSanitizer's runtime, if it is linked in, needs terabytes of addresses and a way to report.
- */
-extern void asan_init(void) __asm__("__asan_init") __attribute__((weak));
+/* A sanitizer's runtime, if one is linked in, needs terabytes of addresses and a way to report. */
+extern void sanitizer(void) __asm__("__sanitizer_print_stack_trace") __attribute__((weak));
 
 static int limit_resources(void) {
     closefrom(STDERR_FILENO + 1);
     close(STDOUT_FILENO);
-    if (!asan_init)
+    if (!sanitizer)
         close(STDERR_FILENO);
 
     if (setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}) < 0)
         return negative_errno();
 
     /* This fails only where the limit is lower already. */
-    if (!asan_init)
+    if (!sanitizer)
         setrlimit(RLIMIT_DATA, &(struct rlimit){MEMORY_MAX, MEMORY_MAX});
     return 0;
 }

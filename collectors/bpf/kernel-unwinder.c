@@ -1,9 +1,8 @@
 #include "collectors/bpf/kernel-unwinder.h"
 
-#include <pthread.h>
-
 #include "collectors/bpf/program.h"
 #include "common/alloc.h"
+#include "common/thread.h"
 
 struct KernelUnwinder {
     KnownCode *known;
@@ -163,7 +162,7 @@ void kernel_unwinder_load(KernelUnwinder *unwinder) {
     if (unwinder->result < 0)
         return;
 
-    int r = -pthread_create(&unwinder->loader, NULL, loader_run, unwinder);
+    int r = thread_start(&unwinder->loader, "tacho-bpf", loader_run, unwinder);
     if (r < 0)
         unwinder->result = error_set(&unwinder->error, r, "cannot start a thread to load BPF: %m");
     unwinder->loading = r == 0;

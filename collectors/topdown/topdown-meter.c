@@ -1,8 +1,6 @@
 #include "collectors/topdown/topdown-meter.h"
 
 #include <math.h>
-#include <pthread.h>
-#include <signal.h>
 
 #include "collectors/host/architecture.h"
 #include "collectors/host/cpu-id.h"
@@ -14,6 +12,7 @@
 #include "common/perfdata/notes.h"
 #include "common/perfdata/topdown-tally.h"
 #include "common/text.h"
+#include "common/thread.h"
 #include "common/u64map.h"
 
 /* A reading interrupts every CPU and takes room. So the time between two grows with the meter's
@@ -101,16 +100,8 @@ static bool has_events(const TopdownMeter *meter) {
 }
 
 static void meter_start(TopdownMeter *meter) {
-    pthread_attr_t attributes;
-    sigset_t all;
-
-    if (has_events(meter) && !meter->scope.before_exec) {
-        sigfillset(&all);
-        pthread_attr_init(&attributes);
-        pthread_attr_setsigmask_np(&attributes, &all);
-        meter->starting = pthread_create(&meter->thread, &attributes, start_gauges, meter) == 0;
-        pthread_attr_destroy(&attributes);
-    }
+    if (has_events(meter) && !meter->scope.before_exec)
+        meter->starting = thread_start(&meter->thread, "tacho-topdown", start_gauges, meter) == 0;
     if (!meter->starting) {
         start_gauges(meter);
         meter->scope.before_exec = false;
