@@ -8,6 +8,7 @@ from pathlib import Path
 
 import analysis
 import recording
+import scale
 import stacks
 import table
 
@@ -15,6 +16,8 @@ SECTIONS = {
     "rolling": recording.rolling,
     "latency": recording.latency,
     "high-rate": recording.high_rate,
+    "threads": scale.threads,
+    "cpus": scale.cpus,
     "unwinding": stacks.unwinding,
     "whole": stacks.whole,
     "default": stacks.default,

@@ -1,18 +1,8 @@
-/* Rings that the test writes as the kernel would. */
-
-#include "collectors/sampler/merge.h"
-#include "common/alloc.h"
+#include "tests/unit/fake-ring.h"
 #include "tests/unit/unit.h"
 
 #define STACK_SIZE 2048
 #define CGROUP 77
-
-typedef struct FakeRing {
-    MergeSource source;
-    struct perf_event_mmap_page *page;
-    uint8_t *data;
-    size_t size;
-} FakeRing;
 
 typedef struct Seen {
     Merge *merge;
@@ -49,31 +39,11 @@ static void see(void *userdata, const struct perf_event_header *record) {
     }
 }
 
-static void fake_ring_init(FakeRing *ring, Seen *seen, size_t size, bool tasks) {
-    *ring = (FakeRing){.source = {.handle = see, .userdata = seen}, .size = size};
-    ring->page = xcalloc(1, sysconf(_SC_PAGESIZE) + size);
-    ring->data = (uint8_t *)ring->page + sysconf(_SC_PAGESIZE);
-    ring_attach(&ring->source.ring, ring->page, size);
+static void add_ring(FakeRing *ring, Seen *seen, size_t size, bool tasks) {
+    fake_ring_init(ring, size, see, seen);
     ring->source.ring.marks_full = tasks;
     ring->source.ring.stack_size = tasks ? 0 : STACK_SIZE;
     assert_int_equal(merge_add(seen->merge, &ring->source, -1), 0);
-}
-
-static void fake_ring_done(FakeRing *ring) {
-    ring_done(&ring->source.ring);
-    free(ring->page);
-}
-
-static bool fake_ring_write(FakeRing *ring, uint32_t type, uint64_t *words, size_t n_words) {
-    struct perf_event_header header = {.type = type, .size = n_words * sizeof(*words)};
-
-    if (ring->page->data_head - ring->page->data_tail + header.size >= ring->size)
-        return false;
-
-    memcpy(words, &header, sizeof(header));
-    for (size_t i = 0; i < n_words; i++, ring->page->data_head += sizeof(*words))
-        memcpy(ring->data + ring->page->data_head % ring->size, &words[i], sizeof(*words));
-    return true;
 }
 
 static bool fake_sample(FakeRing *ring, uint64_t time, size_t filled) {
@@ -100,7 +70,7 @@ static void test_256_cpus_come_out_whole_and_in_order(void **state) {
     assert_int_equal(merge_new(&merge), 0);
     Seen seen = {.merge = merge, .spill_every = 1500};
     for (size_t i = 0; i < ELEMENTSOF(rings); i++)
-        fake_ring_init(&rings[i], &seen, 16 * KIB, i % 2);
+        add_ring(&rings[i], &seen, 16 * KIB, i % 2);
 
     for (int round = 0; round < 40; round++) {
         for (int i = 0; i < 1000; i++, time++) {
@@ -133,7 +103,7 @@ static void test_overflow_is_marked_where_it_starts(void **state) {
 
     assert_int_equal(merge_new(&merge), 0);
     Seen seen = {.merge = merge};
-    fake_ring_init(&ring, &seen, 16 * KIB, true);
+    add_ring(&ring, &seen, 16 * KIB, true);
 
     while (fake_task(&ring, time))
         time++;
@@ -149,8 +119,8 @@ static void test_pressure_sheds_stacks_then_samples_but_not_tasks(void **state) 
 
     assert_int_equal(merge_new(&merge), 0);
     Seen seen = {.merge = merge};
-    fake_ring_init(&samples, &seen, 64 * KIB, false);
-    fake_ring_init(&tasks, &seen, 16 * KIB, true);
+    add_ring(&samples, &seen, 64 * KIB, false);
+    add_ring(&tasks, &seen, 16 * KIB, true);
 
     while (fake_sample(&samples, n + 1, STACK_SIZE)) {
         merge_spill(merge);
