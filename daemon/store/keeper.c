@@ -189,7 +189,9 @@ static int keeper_evict(Keeper *keeper, Eviction eviction, Error *error) {
     else if (unlink(path) == 0) {
         log_debug("removed %s, as %s= asks", path, eviction.rule);
         keeper->free += window_use(eviction.window);
-    } else if (errno != ENOENT)
+    } else if (errno == EPERM)
+        log_warning("leaving %s alone: it is protected against removal", path);
+    else if (errno != ENOENT)
         return error_set_errno(error, "cannot remove %s: %m", path);
 
     shelf_remove(eviction.shelf, eviction.window);

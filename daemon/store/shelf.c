@@ -94,9 +94,9 @@ static bool window_stat(const char *root, const char *shelf, StoredWindow *windo
     return lstat(finished, ret) == 0 && S_ISREG(ret->st_mode);
 }
 
-void shelf_read_window(Shelf *shelf, const char *root, uint64_t start_wall, StoreClock before) {
+static void shelf_read_window_at(Shelf *shelf, const char *root, uint64_t start_wall,
+                                 StoreClock before, StoreClock now) {
     StoredWindow window = {.start_wall = start_wall};
-    StoreClock now = store_clock_now();
     struct stat st;
 
     if (!window_stat(root, shelf->name, &window, &st)) {
@@ -114,6 +114,10 @@ void shelf_read_window(Shelf *shelf, const char *root, uint64_t start_wall, Stor
     window.start = MIN(MAX(steady_time(start_wall, before), steady_time(start_wall, now)),
                        (int64_t)now.steady);
     shelf_put(shelf, &window);
+}
+
+void shelf_read_window(Shelf *shelf, const char *root, uint64_t start_wall, StoreClock before) {
+    shelf_read_window_at(shelf, root, start_wall, before, store_clock_now());
 }
 
 void shelf_read_journals(Shelf *shelf, const char *root, StoreClock before) {
@@ -137,6 +141,9 @@ static void partial_clear_away(const char *root, const char *shelf, uint64_t sta
 int shelf_read_folder(Shelf *shelf, const char *root, StoreClock before) {
     _cleanup_free_ char *path = xasprintf("%s/%s", root, shelf->name);
     _cleanup_(closedirp) DIR *folder = opendir(path);
+    /* One instant for all, so that those from the clock's future tie, and their names order them.
+     */
+    StoreClock now = store_clock_now();
     StoredWindow *window, *next;
     WindowFileKind kind;
     uint64_t start_wall;
@@ -153,7 +160,7 @@ int shelf_read_folder(Shelf *shelf, const char *root, StoreClock before) {
         if (kind == WINDOW_PARTIAL)
             partial_clear_away(root, shelf->name, start_wall);
         else
-            shelf_read_window(shelf, root, start_wall, before);
+            shelf_read_window_at(shelf, root, start_wall, before, now);
     }
 
     /* A listing may miss a file that is renamed meanwhile, so look once more. */

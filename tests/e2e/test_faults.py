@@ -131,6 +131,19 @@ def test_journal_waits_for_room_to_be_finished(mounts, daemons):
     assert perf_sample_count(journal.with_suffix(".perf.data")) >= samples > 0
 
 
+def test_window_that_cannot_be_removed_does_not_end_retention(mounts, daemons):
+    daemon = daemons("MaxUse=100%\n" + ALWAYS)
+    mount_store(daemon, mounts, "-t", "tmpfs", "tmpfs")
+    kept, *others = daemon.start(*mounts[0]).wait_for_windows(2)
+    if run("chattr", "+i", kept, status=None).returncode != 0:
+        pytest.skip("this kernel's tmpfs has no immutable files")
+
+    daemon.configure("MaxUse=100%\n" + ALWAYS + "KeepFor=100ms\n")
+    daemon.tacho("reload")
+    wait_for(lambda: not any(window.exists() for window in others), "the others to expire")
+    assert kept.exists() and daemon.status()["healthy"]
+
+
 def test_read_only_disk(mounts, daemons):
     daemon, (enter, _) = daemons(), mounts
     daemon.start(*enter).wait_for_windows(1)

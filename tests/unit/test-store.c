@@ -142,6 +142,30 @@ static void test_clock_that_repeats_itself_overwrites_nothing(void **state) {
     assert_int_equal(nftw(root, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
 }
 
+static void test_clock_that_is_behind_keeps_the_order(void **state) {
+    char root[] = "/tmp/tacho-store-XXXXXX";
+    uint64_t first = (store_clock_now().wall / DAY + 2) * DAY, expected = first;
+    Shelf *shelf = shelf_new("a");
+    const StoredWindow *window;
+
+    assert_non_null(mkdtemp(root));
+    assert_int_equal(shelf_folder_make(root, "a", NULL), 0);
+    for (uint64_t i = 0; i < 20; i++) {
+        _cleanup_free_ char *path =
+            window_path(root, "a", first + i * 7 % 20 * DAY, WINDOW_FINISHED);
+
+        assert_int_equal(mknod(path, S_IFREG | 0600, 0), 0);
+    }
+
+    assert_int_equal(shelf_read_folder(shelf, root, store_clock_now()), 0);
+    shelf_sort(shelf);
+    for (window = shelf->windows; window; window = window->next, expected += DAY)
+        assert_int_equal(window->start_wall, expected);
+    assert_int_equal(expected, first + 20 * DAY);
+    shelf_free(shelf);
+    assert_int_equal(nftw(root, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_keep_for_needs_both_clocks),
@@ -150,6 +174,7 @@ int main(void) {
         cmocka_unit_test(test_keep_free_spares_incidents_and_the_newest_hour),
         cmocka_unit_test(test_only_our_spelling_is_a_name),
         cmocka_unit_test(test_clock_that_repeats_itself_overwrites_nothing),
+        cmocka_unit_test(test_clock_that_is_behind_keeps_the_order),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
