@@ -37,13 +37,14 @@ static void governor_set_factor(Governor *governor, double factor) {
         }
 }
 
-/* One dear period is forgiven: that is how meeting a large program for the first time looks. */
-static void governor_judge(Governor *governor) {
+/* The debt is that from before this period, so that a single one is forgiven however dear. */
+static void governor_judge(Governor *governor, uint64_t elapsed) {
     double factor = governor->context->rate_factor;
     double next = budget_next_factor(factor, governor->used, governor->budget);
-    bool was_over = TAKE_VALUE(governor->was_over, governor->used > governor->budget);
+    uint64_t debt = governor->debt;
 
-    if (next > factor || (next < factor && was_over))
+    governor->debt = budget_next_debt(debt, elapsed, governor->used, governor->budget);
+    if (next > factor || (next < factor && debt == BUDGET_DEBT_MAX))
         governor_set_factor(governor, next);
 }
 
@@ -55,7 +56,7 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
     governor->used = (double)(cpu_time - MIN(governor->cpu_time, cpu_time)) / (double)elapsed /
                      (double)sysconf(_SC_NPROCESSORS_ONLN);
     if (!governor->disturbed)
-        governor_judge(governor);
+        governor_judge(governor, elapsed);
     governor_wake(governor);
     return 0;
 }

@@ -11,7 +11,7 @@ typedef struct Governor {
     double used; /* the share of all CPUs that the daemon took in the last period */
 
     uint64_t since, cpu_time; /* the start of this period; 0 while nothing samples */
-    bool was_over;
+    uint64_t debt;            /* see budget_next_debt() */
     unsigned n_guests;
     bool disturbed;
 } Governor;

@@ -35,6 +35,12 @@ uint64_t schedule_back_off(unsigned n_failures) {
     return MIN(BACK_OFF_FIRST << MIN(n_failures - 1, 16), BACK_OFF_MAX);
 }
 
+uint64_t budget_next_debt(uint64_t debt, uint64_t elapsed, double used, double budget) {
+    double next = (double)debt + (double)elapsed * (used / budget - 1);
+
+    return (uint64_t)MAX(MIN(next, (double)BUDGET_DEBT_MAX), 0.0);
+}
+
 double budget_next_factor(double factor, double used, double budget) {
     if (used <= budget && used >= BUDGET_RISE_BELOW * budget)
         return factor;

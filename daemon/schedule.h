@@ -19,5 +19,11 @@ ScheduleSlot schedule_at(const RecordingSettings *recording, const char *host, u
 /* The wait after that many failures in a row. */
 uint64_t schedule_back_off(unsigned n_failures);
 
+/* What the daemon has taken beyond its budget, as the time in which the budget would make up for
+ * it. Rates are lowered only at the limit, because starting and meeting new programs come in
+ * bursts. */
+#define BUDGET_DEBT_MAX NSEC_PER_MINUTE
+uint64_t budget_next_debt(uint64_t debt, uint64_t elapsed, double used, double budget);
+
 /* The share of their rates to give recordings next, after they cost `used` at `factor`. */
 double budget_next_factor(double factor, double used, double budget);

@@ -64,12 +64,29 @@ static void test_budget_settles(void **state) {
     assert_float_equal(settle(1, 2, 1), BUDGET_FACTOR_MIN, 0);
 }
 
+static void test_bursts_are_paid_back_and_steady_excess_is_not(void **state) {
+    const uint64_t period = 5 * NSEC_PER_SEC;
+    uint64_t debt = 0;
+
+    for (int i = 0; i < 100; i++) {
+        debt = budget_next_debt(debt, period, i % 10 < 3 ? 0.5 : 0.125, 0.25);
+        assert_in_range(debt, 0, 3 * period);
+    }
+    assert_int_equal(debt, 0);
+
+    for (uint64_t i = 1; i < 20; i++) {
+        debt = budget_next_debt(debt, period, 0.5, 0.25);
+        assert_int_equal(debt, MIN(i * period, BUDGET_DEBT_MAX));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_turns_keep_their_place_in_the_hour),
         cmocka_unit_test(test_jitter_spreads_a_fleet),
         cmocka_unit_test(test_back_off_doubles_up_to_a_limit),
         cmocka_unit_test(test_budget_settles),
+        cmocka_unit_test(test_bursts_are_paid_back_and_steady_excess_is_not),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
