@@ -78,11 +78,11 @@ int plan_join_events(Plan *plan, Error *error) {
 
         for (size_t i = 0, n; i < source->n_events; i += n) {
             n = MAX(source->events[i].group_size, 1);
+            uses = array_reserve(uses, plan->header.n_events + n, sizeof(EventUse));
             size_t at = plan_place_events(plan, uses, source, source->events + i, n);
             if (at + n > EVENTS_MAX)
                 return error_set(error, -E2BIG, "cannot merge more than %d events", EVENTS_MAX);
 
-            uses = array_reserve(uses, at + n, sizeof(EventUse));
             for (size_t j = 0; j < n; j++) {
                 bool is_new = at + j == plan->header.n_events;
 

@@ -146,7 +146,7 @@ static char *notes_recording_name(const Buffer *notes) {
 
             return xstrdup(json_string_value(json_object_get(identity, "recording")) ?: "");
         }
-    return xstrdup("");
+    return NULL;
 }
 
 static void source_describe(Source *source, const Reader *reader) {
@@ -225,6 +225,16 @@ static int compare_by_recording(const void *left, const void *right) {
     return order ?: compare_by_start(a, b);
 }
 
+/* A window that has lost its notes goes with its neighbour, or it would get events of its own. */
+static void plan_name_sources(Plan *plan) {
+    const char *name = NULL;
+
+    for (size_t i = 0; i < plan->n_sources && !name; i++)
+        name = plan->sources[i].recording;
+    for (size_t i = 0; i < plan->n_sources; i++)
+        name = plan->sources[i].recording = plan->sources[i].recording ?: xstrdup(name ?: "");
+}
+
 /* The longest recording comes first, so that its events keep their plain names. */
 static void plan_sort_by_recording(Plan *plan) {
     Source *end = plan->sources + plan->n_sources;
@@ -272,6 +282,7 @@ int plan_complete(Plan *plan, Error *error) {
         return 0;
     }
 
+    plan_name_sources(plan);
     plan_sort_by_recording(plan);
     plan_drop_copies(plan);
 

@@ -46,7 +46,7 @@ typedef struct Plan {
 int plan_open(const Plan *plan, const char *path, Reader **ret, Error *error);
 
 /* Takes the reader and borrows the path. */
-int plan_add(Plan *plan, const char *path, Reader *reader, Error *error);
+int plan_add(Plan *plan, const char *path, Reader *taken, Error *error);
 
 /* Sorts the sources and joins their events. */
 int plan_complete(Plan *plan, Error *error);
