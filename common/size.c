@@ -27,9 +27,9 @@ int size_parse(const char *text, uint64_t *ret, Error *error) {
     if (r >= 0)
         r = size_unit(at) ? decimal_scale(number, size_unit(at), ret) : -EINVAL;
     if (r == -ERANGE)
-        return error_set(error, r, "the size '%s' is too large", text);
+        return error_set(error, r, "the size '%.100s' is too large", text);
     if (r < 0)
-        return error_set(error, r, "'%s' is not a size; write it like 512M or 1.5G", text);
+        return error_set(error, r, "'%.100s' is not a size; write it like 512M or 1.5G", text);
     return 0;
 }
 
@@ -52,12 +52,12 @@ int percent_parse(const char *text, double *ret, Error *error) {
     Decimal number;
 
     if (decimal_scan(&at, &number) < 0 || !streq(at, "%"))
-        return error_set(error, -EINVAL, "'%s' is not a percentage; write it like 10%% or 0.5%%",
-                         text);
+        return error_set(error, -EINVAL,
+                         "'%.100s' is not a percentage; write it like 10%% or 0.5%%", text);
 
     double percent = (double)number.whole + (double)number.billionths / 1e9;
     if (percent > 100)
-        return error_set(error, -ERANGE, "'%s' is more than 100%%", text);
+        return error_set(error, -ERANGE, "'%.100s' is more than 100%%", text);
 
     *ret = percent / 100;
     return 0;

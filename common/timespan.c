@@ -58,13 +58,13 @@ int timespan_parse(const char *text, uint64_t *ret, Error *error) {
 
         if (r == -EINVAL || (r >= 0 && unit == 0))
             return error_set(error, -EINVAL,
-                             "'%s' is not a time span; write it like 500ms, 1.5s or 1h 30min",
+                             "'%.100s' is not a time span; write it like 500ms, 1.5s or 1h 30min",
                              text);
         if (n == 1 && *at == 'M')
-            return error_set(error, -ENOTUNIQ, "the M in '%s' is ambiguous; write min or month",
+            return error_set(error, -ENOTUNIQ, "the M in '%.100s' is ambiguous; write min or month",
                              text);
         if (r < 0 || decimal_scale(number, unit, &part) < 0 || part > SPAN_MAX - span)
-            return error_set(error, -ERANGE, "'%s' is longer than 100 years", text);
+            return error_set(error, -ERANGE, "'%.100s' is longer than 100 years", text);
 
         span += part;
         at = skip_blanks(at + n);
@@ -202,14 +202,14 @@ static int calendar_to_wall(Calendar *calendar, const char *text, uint64_t now_w
     }
 
     if (n == 0)
-        return error_set(error, -EINVAL, "'%s' does not exist in the calendar or this time zone",
-                         text);
-    if (n > 1)
         return error_set(error, -EINVAL,
-                         "'%s' happens twice as daylight saving ends; add an offset like +01:00",
-                         text);
+                         "'%.100s' does not exist in the calendar or this time zone", text);
+    if (n > 1)
+        return error_set(
+            error, -EINVAL,
+            "'%.100s' happens twice as daylight saving ends; add an offset like +01:00", text);
     if (instants[0] <= 0 || calendar->tm.tm_year + 1900 > YEAR_MAX)
-        return error_set(error, -ERANGE, "'%s' is not between 1970 and %d; put the year first",
+        return error_set(error, -ERANGE, "'%.100s' is not between 1970 and %d; put the year first",
                          text, YEAR_MAX);
 
     *ret_wall = (uint64_t)instants[0] * NSEC_PER_SEC + calendar->nanoseconds;
@@ -237,7 +237,7 @@ int timestamp_parse(const char *text, uint64_t now_wall, uint64_t *ret_wall, Err
 
     int r = ago_parse(words, &span, error);
     if (r >= 0 && span >= now_wall)
-        return error_set(error, -ERANGE, "'%s' ago is before 1970", words);
+        return error_set(error, -ERANGE, "'%.100s' ago is before 1970", words);
     if (r >= 0)
         *ret_wall = now_wall - span;
     if (r != -EINVAL)
@@ -246,7 +246,7 @@ int timestamp_parse(const char *text, uint64_t now_wall, uint64_t *ret_wall, Err
     tzset();
     if (!calendar_parse(text_strip(lower), now_wall, &calendar))
         return error_set(error, -EINVAL,
-                         "'%s' is not a time; write a span ago (5min), a local time (03:12 or "
+                         "'%.100s' is not a time; write a span ago (5min), a local time (03:12 or "
                          "2027-01-31 03:12) or 2027-01-31T03:12:00Z",
                          text);
     return calendar_to_wall(&calendar, text, now_wall, ret_wall, error);

@@ -52,8 +52,9 @@ static int parse_frequency(Sampling *sampling, const char *value, Error *error) 
             decimal_scale(number, kilo ? 1000 : 1, &hertz);
     }
     if (*value && (hertz == 0 || hertz > SAMPLING_FREQUENCY_MAX))
-        return error_set(error, -EINVAL, "'%s' is not a frequency; give whole hertz from 1 to %d",
-                         value, SAMPLING_FREQUENCY_MAX);
+        return error_set(error, -EINVAL,
+                         "'%.100s' is not a frequency; give whole hertz from 1 to %d", value,
+                         SAMPLING_FREQUENCY_MAX);
 
     sampling->frequency = hertz;
     return 0;
@@ -64,7 +65,7 @@ static int parse_period(Sampling *sampling, const char *value, Error *error) {
 
     if (*value && (number_parse_u64(value, 0, &period) < 0 || period == 0 || period > INT64_MAX))
         return error_set(error, -EINVAL,
-                         "'%s' is not a period; give the events between samples, like 1000000",
+                         "'%.100s' is not a period; give the events between samples, like 1000000",
                          value);
 
     sampling->period = period;
@@ -80,7 +81,7 @@ static int parse_pid(Sampling *sampling, const char *value, Error *error) {
         return 0;
     }
     if (number_parse_int(value, &pid) < 0 || pid <= 0)
-        return error_set(error, -EINVAL, "'%s' is not a process id; give numbers like 812,977",
+        return error_set(error, -EINVAL, "'%.100s' is not a process id; give numbers like 812,977",
                          value);
 
     for (size_t i = 0; i < sampling->n_pids; i++)
@@ -102,7 +103,7 @@ static int parse_cpus(Sampling *sampling, const char *value, Error *error) {
     int r = cpuset_parse(value, &sampling->cpus);
 
     if (r < 0)
-        return error_set(error, r, "'%s' is not a list of CPUs below %d; write it like 0-3,8",
+        return error_set(error, r, "'%.100s' is not a list of CPUs below %d; write it like 0-3,8",
                          value, CPUS_MAX);
     return 0;
 }
@@ -117,7 +118,7 @@ static int parse_cgroup(Sampling *sampling, const char *value, Error *error) {
 
     for (char *name = strtok_r(copy, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
         if (streq(name, ".."))
-            return error_set(error, -EINVAL, "write the cgroup '%s' without '..'", value);
+            return error_set(error, -EINVAL, "write the cgroup '%.100s' without '..'", value);
         if (!streq(name, "."))
             buffer_printf(&path, "/%s", name);
     }
@@ -132,7 +133,8 @@ static int parse_unit(Sampling *sampling, const char *value, Error *error) {
     bool complete = !*value;
 
     if (strpbrk(value, "/ \t") || strlen(value) > NAME_MAX)
-        return error_set(error, -EINVAL, "'%s' is not one unit's name, like nginx.service", value);
+        return error_set(error, -EINVAL, "'%.100s' is not one unit's name, like nginx.service",
+                         value);
 
     for (size_t i = 0; i < ELEMENTSOF(suffixes); i++)
         complete |= endswith(value, suffixes[i]);
@@ -206,7 +208,7 @@ static int parse_label(Sampling *sampling, const char *value, Error *error) {
         n++;
     if (*value && (n == 0 || value[n] != '='))
         return error_set(error, -EINVAL,
-                         "'%s' is not KEY=VALUE with a key of letters, digits and _-./", value);
+                         "'%.100s' is not KEY=VALUE with a key of letters, digits and _-./", value);
 
     char **earlier = *value ? label_find(sampling->labels, value) : NULL;
     if (!earlier)

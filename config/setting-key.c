@@ -19,7 +19,8 @@ int setting_parse_path(const char *value, void *field, Error *error) {
     char **path = field;
 
     if (*value != '/')
-        return error_set(error, -EINVAL, "'%s' is not an absolute path; start it with /", value);
+        return error_set(error, -EINVAL, "'%.100s' is not an absolute path; start it with /",
+                         value);
 
     value_replace(path, value);
     for (size_t n = strlen(*path); n > 1 && (*path)[n - 1] == '/'; n--)

@@ -46,7 +46,7 @@ static int parse_max_use(const char *value, void *field, Error *error) {
 
     int r = setting_parse_quota(value, field, error);
     if (r >= 0 && quota->bytes < WINDOW_SIZE_MIN && quota->share <= 0)
-        return error_set(error, -ERANGE, "'%s' would keep nothing; write it like 10G or 10%%",
+        return error_set(error, -ERANGE, "'%.100s' would keep nothing; write it like 10G or 10%%",
                          value);
     return r;
 }
@@ -64,7 +64,7 @@ static int parse_window_time(const char *value, void *field, Error *error) {
 
     int r = setting_parse_span(value, field, error);
     if (r >= 0 && (*span < WINDOW_TIME_MIN || *span > WINDOW_TIME_MAX))
-        return error_set(error, -ERANGE, "'%s' is not between 100ms and 1d", value);
+        return error_set(error, -ERANGE, "'%.100s' is not between 100ms and 1d", value);
     return r;
 }
 
@@ -72,7 +72,7 @@ static int parse_window_size(const char *value, void *field, Error *error) {
     int r = setting_parse_size(value, field, error);
 
     if (r >= 0 && *(uint64_t *)field < WINDOW_SIZE_MIN)
-        return error_set(error, -ERANGE, "'%s' is less than 64K", value);
+        return error_set(error, -ERANGE, "'%.100s' is less than 64K", value);
     return r;
 }
 
@@ -80,7 +80,7 @@ static int parse_metrics_file(const char *value, void *field, Error *error) {
     if (!*value)
         return setting_parse_text(value, field, error);
     if (!endswith(value, ".prom"))
-        return error_set(error, -EINVAL, "node_exporter would not read '%s'; end it with .prom",
+        return error_set(error, -EINVAL, "node_exporter would not read '%.100s'; end it with .prom",
                          value);
     return setting_parse_path(value, field, error);
 }
@@ -90,7 +90,7 @@ static int parse_metrics_interval(const char *value, void *field, Error *error) 
 
     int r = setting_parse_span(value, field, error);
     if (r >= 0 && (*span < NSEC_PER_SEC || *span > NSEC_PER_DAY))
-        return error_set(error, -ERANGE, "'%s' is not between 1s and 1d", value);
+        return error_set(error, -ERANGE, "'%.100s' is not between 1s and 1d", value);
     return r;
 }
 

@@ -26,7 +26,7 @@ static int threshold_parse(char *text, double *ret, Error *error) {
     text = text_strip(text);
     double percent = strtod(text, &end);
     if (end == text || !isfinite(percent) || percent < 0 || !streq(end + strspn(end, " \t"), "%"))
-        return error_set(error, -EINVAL, "'%s' is not a percentage, such as 90%%", text);
+        return error_set(error, -EINVAL, "'%.100s' is not a percentage, such as 90%%", text);
 
     *ret = percent / 100;
     return 0;
@@ -74,7 +74,7 @@ static int parse_span(const char *value, void *field, Error *error) {
     int r = setting_parse_span(value, field, error);
 
     if (r >= 0 && *(uint64_t *)field > TRIGGER_SPAN_MAX)
-        return error_set(error, -ERANGE, "'%s' is longer than 1h", value);
+        return error_set(error, -ERANGE, "'%.100s' is longer than 1h", value);
     return r;
 }
 
@@ -82,7 +82,7 @@ static int parse_count(const char *value, void *field, Error *error) {
     uint64_t *count = field;
 
     if (number_parse_u64(value, 10, count) < 0 || *count < 1 || *count > TRIGGER_PER_DAY_MAX)
-        return error_set(error, -EINVAL, "'%s' is not a number from 1 to %d", value,
+        return error_set(error, -EINVAL, "'%.100s' is not a number from 1 to %d", value,
                          TRIGGER_PER_DAY_MAX);
     return 0;
 }

@@ -5,7 +5,7 @@
 #include "common/alloc.h"
 #include "common/buffer.h"
 
-#define WORD_MAX 40
+#define WORD_MAX 64
 
 void value_replace(char **field, const char *text) {
     free(*field);
@@ -24,7 +24,7 @@ int value_parse_bool(const char *text, bool *ret, Error *error) {
 
     int i = choice_find(text, words);
     if (i < 0)
-        return error_set(error, i, "'%s' is neither yes nor no", text);
+        return error_set(error, i, "'%.100s' is neither yes nor no", text);
 
     *ret = i % 2;
     return 0;
@@ -39,7 +39,7 @@ int value_parse_choice(const char *text, const char *const *choices, Error *erro
 
     for (size_t i = 0; choices[i]; i++)
         buffer_printf(&list, "%s%s", i == 0 ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
-    return error_set(error, r, "'%s' is unknown; choose %s", text, (const char *)list.data);
+    return error_set(error, r, "'%.100s' is unknown; choose %s", text, (const char *)list.data);
 }
 
 /* Levenshtein's, blind to letter case, a row at a time. */
@@ -64,7 +64,11 @@ static size_t edit_distance(const char *a, const char *b) {
 }
 
 void suggestion_consider(Suggestion *suggestion, const char *candidate) {
-    size_t n = strlen(suggestion->typed), distance = edit_distance(suggestion->typed, candidate);
+    size_t n = strnlen(suggestion->typed, WORD_MAX + 1);
+    if (n > WORD_MAX)
+        return;
+
+    size_t distance = edit_distance(suggestion->typed, candidate);
     bool abbreviates = n >= 3 && strncasecmp(suggestion->typed, candidate, n) == 0;
 
     if ((abbreviates || distance <= 1 + n / 4) &&

@@ -55,6 +55,9 @@ def test_drop_ins_apply_in_order_and_errors_name_their_place(daemons):
     assert tacho(*check, status=1).stderr == (
         f"tacho: {drop_ins}/40-d.conf:3: unknown setting 'Frequncy'; did you mean 'Frequency'?\n")
 
+    (drop_ins / "40-d.conf").write_text(f"[Recording other]\nWindow={'x' * 100_000}\n")
+    assert tacho(*check, status=1).stderr.endswith("write it like 500ms, 1.5s or 1h 30min\n")
+
     (drop_ins / "40-d.conf").write_text("[Recording other]\nEvent=cpu-clok\n")
     assert "40-d.conf:1: [Recording other]" in tacho(*check, status=1).stderr
 
