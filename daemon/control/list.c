@@ -5,6 +5,8 @@
 #include "daemon/status.h"
 
 #define WINDOWS_PER_REPLY 200
+/* Without "more", all go into one reply, and the rings are not drained while that is built. */
+#define WINDOWS_AT_ONCE_MAX 20000
 
 typedef struct Listing {
     Control *control;
@@ -65,6 +67,12 @@ static void on_listed(void *userdata, WindowList list) {
 
     listing->list = list;
     listing->searching = false;
+    if (listing->call && !varlink_call_wants_more(listing->call) &&
+        list.n_windows > WINDOWS_AT_ONCE_MAX)
+        control_fail(
+            TAKE_PTR(listing->call), "InvalidRequest",
+            "%zu windows are too many for one reply; call with \"more\", or narrow the span",
+            list.n_windows);
     if (listing->call)
         listing_send(listing);
     else

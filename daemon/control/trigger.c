@@ -59,6 +59,15 @@ static int settings_for_call(const Settings *settings, const json_t *parameters,
     return trigger_settings_finish(ret, settings, error);
 }
 
+/* An alert with much to say is no reason to lose its incident. The cut spares a UTF-8 sequence. */
+static char *reason_cut(const char *given) {
+    size_t n = strnlen(given, INCIDENT_REASON_MAX);
+
+    while (n > 0 && (given[n] & 0xc0) == 0x80)
+        n--;
+    return xstrndup(given, n);
+}
+
 void method_trigger(VarlinkCall *call, const json_t *parameters, void *userdata) {
     _cleanup_(trigger_settings_done) TriggerSettings settings = {0};
     const char *given = parameter_text(parameters, "reason");
@@ -72,9 +81,8 @@ void method_trigger(VarlinkCall *call, const json_t *parameters, void *userdata)
         return;
     }
 
-    /* An alert with much to say is no reason to lose its incident. */
     _cleanup_free_ char *reason = given && *given
-                                      ? xstrndup(given, INCIDENT_REASON_MAX)
+                                      ? reason_cut(given)
                                       : xasprintf("requested by user %u", varlink_call_peer(call));
     Request *request = xmemdup(&(Request){manager->triggers, call}, sizeof(Request));
     IncidentWaiter waiter = {on_told, request, json_is_true(json_object_get(parameters, "wait"))};

@@ -1,5 +1,6 @@
 #include "daemon/control/varlink-server.h"
 
+#include <malloc.h>
 #include <utlist.h>
 
 #include "common/alloc.h"
@@ -11,6 +12,9 @@
 
 /* A client that floods is slowed down to this many turns of the event loop a second. */
 #define TURNS_PER_SECOND 2000
+/* As objects, JSON takes up to 60 times its size, in pieces that malloc keeps once they are freed.
+ */
+#define BULKY_SIZE (64 * KIB)
 
 typedef struct Connection Connection;
 
@@ -32,6 +36,7 @@ struct Connection {
     VarlinkInput input;
     Buffer output;
     size_t sent;
+    bool bulky;
     VarlinkCall call;
     Connection *prev, *next;
 };
@@ -73,6 +78,8 @@ static void connection_free(Connection *connection) {
     close(connection->fd);
     varlink_input_done(&connection->input);
     buffer_done(&connection->output);
+    if (connection->bulky)
+        malloc_trim(0);
     free(connection);
 }
 
@@ -94,6 +101,9 @@ static int connection_dispatch(Connection *connection, json_t *message) {
 
     timer_stop(connection->timeout);
     sd_event_source_set_io_events(connection->source, 0);
+    /* A client that wants no reply need not stay, for this call or for those behind it. */
+    if (connection->call.oneway)
+        sd_event_source_set_enabled(connection->source, SD_EVENT_OFF);
     varlink_dispatch(server->interface, &connection->call, method, parameters, server->userdata);
     return 0;
 }
@@ -107,6 +117,7 @@ static int connection_read(Connection *connection) {
         ssize_t n = varlink_input_receive(&connection->input, connection->fd);
         if (n <= 0 && n != -EAGAIN)
             return n == 0 ? -ECONNRESET : (int)n;
+        connection->bulky |= connection->input.bytes.size > BULKY_SIZE;
         r = varlink_input_take(&connection->input, VARLINK_CALL_SIZE_MAX, &message);
     }
     if (r < 0)
@@ -239,8 +250,11 @@ static void call_send(VarlinkCall *call, const json_t *reply) {
 
     if (connection->output.size == 0)
         timer_set(connection->timeout, VARLINK_TIMEOUT);
-    if (!call->oneway)
+    if (call->oneway)
+        sd_event_source_set_enabled(connection->source, SD_EVENT_ON);
+    else
         varlink_message_put(&connection->output, reply);
+    connection->bulky |= connection->output.size > BULKY_SIZE;
     sd_event_source_set_io_events(connection->source, EPOLLOUT);
 }
 

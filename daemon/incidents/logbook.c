@@ -24,18 +24,19 @@ void logbook_done(Logbook *logbook) {
     for (size_t i = 0; i < logbook->n_entries; i++)
         entry_free(logbook->entries[i]);
     free(logbook->entries);
+    u64map_done(&logbook->by_start);
     *logbook = (Logbook){0};
 }
 
 const LogbookEntry *logbook_find(const Logbook *logbook, uint64_t since_wall) {
-    for (size_t i = 0; i < logbook->n_entries; i++)
-        if (logbook->entries[i]->since_wall == since_wall)
-            return logbook->entries[i];
-    return NULL;
+    return u64map_get_pointer(&logbook->by_start, since_wall);
 }
 
 static LogbookEntry *logbook_append(Logbook *logbook, const LogbookEntry *entry) {
-    return *ARRAY_APPEND(logbook->entries, logbook->n_entries) = xmemdup(entry, sizeof(*entry));
+    LogbookEntry *copy = xmemdup(entry, sizeof(*entry));
+
+    u64map_put_pointer(&logbook->by_start, copy->since_wall, copy);
+    return *ARRAY_APPEND(logbook->entries, logbook->n_entries) = copy;
 }
 
 LogbookEntry *logbook_add(Logbook *logbook, LogbookEntry entry) {
@@ -64,9 +65,10 @@ void logbook_prune(Logbook *logbook, uint64_t oldest_stored_wall, uint64_t now_w
 
         if (entry->closed && entry->since_wall < oldest_stored_wall &&
             now_wall > entry->fired_wall &&
-            now_wall - entry->fired_wall > MAX(cooldown, NSEC_PER_DAY))
+            now_wall - entry->fired_wall > MAX(cooldown, NSEC_PER_DAY)) {
+            u64map_remove(&logbook->by_start, entry->since_wall);
             entry_free(entry);
-        else
+        } else
             logbook->entries[n++] = entry;
     }
     logbook->n_entries = n;

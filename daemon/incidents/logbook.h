@@ -6,6 +6,7 @@
 #include <jansson.h>
 
 #include "common/error.h"
+#include "common/u64map.h"
 
 #define INCIDENT_REASON_MAX 1024
 
@@ -22,6 +23,7 @@ typedef struct LogbookEntry {
 typedef struct Logbook {
     LogbookEntry **entries;
     size_t n_entries;
+    U64Map by_start;
 } Logbook;
 
 /* Takes over the entry's members, and moves its start to a millisecond that no other has. */

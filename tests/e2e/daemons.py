@@ -34,7 +34,9 @@ class Connection:
     def send(self, method, more=False, fds=(), **parameters):
         method = method if "." in method else f"io.tacho.control.{method}"
         call = json.dumps({"method": method, "parameters": parameters, "more": more})
-        socket.send_fds(self.socket, [call.encode() + b"\0"], fds)
+        data = call.encode() + b"\0"
+        if rest := data[socket.send_fds(self.socket, [data], fds):]:
+            self.socket.sendall(rest)
 
     def receive(self):
         """The next message, or None once the daemon has hung up."""
@@ -51,8 +53,10 @@ class Connection:
 
     def replies(self):
         replies = [self.receive()]
-        while replies[-1].get("continues"):
+        while replies[-1] and replies[-1].get("continues"):
             replies.append(self.receive())
+        if not replies[-1]:
+            raise ConnectionResetError("the daemon hung up")
         return replies
 
     def call(self, method, **parameters):
@@ -91,7 +95,8 @@ class Daemon:
         assert self.process.poll() is None, self.log()
         try:
             return self.status()
-        except (FileNotFoundError, ConnectionRefusedError):
+        except (FileNotFoundError, ConnectionError):
+            # A child that a killed daemon was just starting holds its socket for a moment.
             return None
 
     def stop(self):

@@ -130,10 +130,11 @@ def test_plain_client_fetches_files(daemon, path):
 
 
 def test_replies_are_as_the_interface_says(daemon):
-    status = daemon.status()
+    status, incident = daemon.status(), daemon.call("Trigger", after="0", wait=True)
     for name, value in (("Status", status), ("Cost", status["cost"]), ("Store", status["store"]),
                         ("Recording", status["recordings"][0]), ("Reload", daemon.call("Reload")),
-                        ("Window", daemon.call("List")["windows"][0])):
+                        ("TriggerStatus", status["triggers"][0]), ("Trigger", incident),
+                        ("Window", daemon.call("List", recording="incidents")["windows"][0])):
         assert set(value) == declared(name)
 
 
@@ -186,6 +187,33 @@ def test_wrong_call_gets_an_error_and_changes_nothing(daemon, method, parameters
     with daemon.connect() as connection:
         assert connection.call(method, **parameters)["error"].endswith(f".{error}")
         assert connection.call("Status")["parameters"]["recordings"][0]["state"] == "recording"
+
+
+def test_oneway_calls_outlast_their_client(daemons):
+    daemon = daemons().start()
+    with daemon.connect() as connection:
+        connection.socket.sendall(
+            b'{"method": "io.tacho.control.Trigger", "oneway": true}\0' * 2 +
+            b'{"method": "io.tacho.control.Pause", "oneway": true}\0')
+    daemon.wait_for_state("paused")
+    assert daemon.status()["triggers"][0]["incidents"] == 2
+
+    with daemon.connect() as connection:
+        connection.socket.sendall(b'{"method": "io.tacho.control.List", "oneway": true}\0')
+        assert "healthy" in connection.call("Status")["parameters"]
+
+
+def test_long_listing_needs_several_replies(daemons):
+    daemon = daemons(ALWAYS + "Enabled=no\nKeepFor=infinity\n")
+    (daemon.store / "always").mkdir(parents=True)
+    (daemon.store / "empty").touch()
+    for i in range(20_001):
+        name = f"always/20200101T0000{i // 1000:02}.{i % 1000:03}Z.perf.data"
+        os.link(daemon.store / "empty", daemon.store / name)
+
+    with daemon.start().connect() as connection:
+        assert "20001 windows are too many" in str(connection.call("List"))
+    assert len(daemon.json("list")["windows"]) == 20_001
 
 
 def test_only_an_empty_regular_file_may_be_attached(daemon, path):

@@ -98,9 +98,9 @@ def test_requests(daemons):
     ]:
         assert words in daemon.tacho("trigger", *arguments, status=1).stderr
 
-    paths = [daemon.tacho("trigger", "--wait", "--reason", "é" * 9000).stdout for _ in range(2)]
+    paths = [daemon.tacho("trigger", "--wait", "--reason", "€" * 9000).stdout for _ in range(2)]
     assert [f"{path}\n" for path in daemon.windows("incidents")] == paths
-    assert [each["reason"] for each in incidents(daemon)] == ["é" * 512] * 2
+    assert [each["reason"] for each in incidents(daemon)] == ["€" * 341] * 2
     assert "MaxPerDay=" in daemon.tacho("trigger", status=1).stderr
 
     daemon.stop()
@@ -191,4 +191,4 @@ def test_saving_is_tried_again(daemons):
     assert "Is a directory" in daemon.tacho("status", status=1).stdout
     obstacle.rmdir()
     wait_for(lambda: trigger(daemon, "manual")["state"] == "ready", "the next attempt")
-    assert tacho_json("info", path)["recordings"] == ["always"]
+    assert [each["recording"] for each in tacho_json("info", path)["recordings"]] == ["always"]
