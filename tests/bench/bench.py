@@ -10,6 +10,7 @@ import analysis
 import recording
 import scale
 import stacks
+import store
 import table
 
 SECTIONS = {
@@ -24,6 +25,7 @@ SECTIONS = {
     "off-cpu": stacks.off_cpu,
     "reading": analysis.reading,
     "analysis-growth": analysis.growth,
+    "store": store.store,
 }
 
 
