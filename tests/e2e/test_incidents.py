@@ -101,6 +101,9 @@ def test_requests(daemons):
     paths = [daemon.tacho("trigger", "--wait", "--reason", "€" * 9000).stdout for _ in range(2)]
     assert [f"{path}\n" for path in daemon.windows("incidents")] == paths
     assert [each["reason"] for each in incidents(daemon)] == ["€" * 341] * 2
+    wait_for(lambda: daemon.status()["store"]["windows"] >= 2, "the store to count them")
+    status = daemon.status()
+    assert status["store"]["oldest"] == status["recordings"][0]["oldest"]
     assert "MaxPerDay=" in daemon.tacho("trigger", status=1).stderr
 
     daemon.stop()
