@@ -82,7 +82,10 @@ int worker_new(sd_event *loop, const char *name, Worker **ret) {
     if (fd < 0)
         return negative_errno();
 
+    /* One turn of the loop can submit many jobs but completes only one, so these go first. */
     int r = sd_event_add_io(loop, &source, fd, EPOLLIN, on_finished, worker);
+    if (r >= 0)
+        r = sd_event_source_set_priority(source, SD_EVENT_PRIORITY_NORMAL - 1);
     if (r < 0)
         return r;
 

@@ -10,7 +10,7 @@ struct KernelUnwinder {
     int tags_fd;
 
     pthread_t loader;
-    bool loading;
+    bool asked, loading;
 
     /* The loader's, until it has been joined. */
     int result;
@@ -155,7 +155,7 @@ static void *loader_run(void *userdata) {
 }
 
 void kernel_unwinder_load(KernelUnwinder *unwinder) {
-    if (unwinder->loading || unwinder->result != 0)
+    if (TAKE_VALUE(unwinder->asked, true))
         return;
 
     unwinder->result = known_code_open(unwinder->known, &unwinder->error);

@@ -235,5 +235,5 @@ void output_tend(Recording *recording, uint64_t time) {
     }
 
     if (spool_is_stalled(output->spool, time))
-        output_fail(recording, "the disk is not keeping up; check it, or sample at a lower rate");
+        output_fail(recording, "the disk has stalled; check it");
 }

@@ -182,5 +182,5 @@ bool spool_is_full(const Spool *spool) {
 }
 
 bool spool_is_stalled(const Spool *spool, uint64_t now) {
-    return spool_is_full(spool) || (spool->queued > 0 && now > spool->progressed + STALL_TIME);
+    return spool->queued > 0 && now > spool->progressed + STALL_TIME;
 }

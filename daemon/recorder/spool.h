@@ -46,5 +46,5 @@ void spool_barrier(Spool *spool, void (*done)(void *userdata), void *userdata);
 /* Too much is waiting to take on more. */
 bool spool_is_full(const Spool *spool);
 
-/* It is full, or has finished nothing for a long time. */
+/* It has work, and has finished none for a long time. */
 bool spool_is_stalled(const Spool *spool, uint64_t now);
