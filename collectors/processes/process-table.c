@@ -80,7 +80,7 @@ Process *process_table_add(ProcessTable *table, pid_t pid, pid_t parent) {
 
     const Process *creator = process_table_find(table, parent);
     process = NEW(Process, 1);
-    *process = (Process){.pid = pid, .parent = parent, .table = table};
+    *process = (Process){.pid = pid, .parent = parent, .added = ++table->serial, .table = table};
     process_set_watchers(process, creator ? creator->watchers : 0);
     process_table_renew(table, process);
     u64map_put_pointer(&table->processes, pid, process);
@@ -144,6 +144,7 @@ static Process *process_table_fork_process(ProcessTable *table, const Record *re
     Process *process = process_table_add(table, (pid_t)record->pid, (pid_t)record->parent.pid);
     const Process *parent = process_table_find(table, process->parent);
 
+    process->forked = true;
     if (parent && parent != process && parent->scanned < record->time) {
         process_copy_mappings(process, parent);
         process->complete_from = MIN(parent->complete_from, record->time);
@@ -236,6 +237,13 @@ void process_table_reap(ProcessTable *table, uint64_t time) {
     }
 }
 
+/* An orphan keeps its parent's pid, which may have passed to a younger process. */
+static const Process *process_find_parent(const Process *child) {
+    const Process *parent = process_table_find(child->table, child->parent);
+
+    return parent && parent->forked && parent->added > child->added ? NULL : parent;
+}
+
 void process_table_watch(ProcessTable *table, Process *process, unsigned watcher) {
     uint32_t bit = UINT32_C(1) << watcher;
 
@@ -245,7 +253,7 @@ void process_table_watch(ProcessTable *table, Process *process, unsigned watcher
         spread = false;
         U64MAP_FOREACH(entry, &table->processes) {
             Process *child = entry->pointer;
-            const Process *parent = process_table_find(table, child->parent);
+            const Process *parent = process_find_parent(child);
 
             if (parent && (parent->watchers & bit) && !(child->watchers & bit)) {
                 process_set_watchers(child, child->watchers | bit);

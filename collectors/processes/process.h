@@ -30,6 +30,8 @@ typedef struct Thread {
 
 struct Process {
     pid_t pid, parent;
+    uint64_t added;    /* when, by the table's serial */
+    bool forked;       /* it was added as it began, and not found in /proc later */
     uint64_t image;    /* unique to this pid's present program: a fork, exec or rescan renews it */
     uint64_t version;  /* unique to the present mappings */
     Mapping *mappings; /* sorted, and never overlapping */

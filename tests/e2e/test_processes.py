@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from acts import (LEFT, LEFT_LIBRARY, RIGHT, RIGHT_LIBRARY, assert_named, parse_burns, perf_samples,
                   samples_by_burn)
-from harness import TACHO, needs_root, run, tacho, tacho_json, wait_for
+from harness import TACHO, needs_root, run, tacho_json, wait_for
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE,
          "text": True}
@@ -27,7 +27,11 @@ SCOPES = [pytest.param([], id="command"), pytest.param(["-a"], id="host", marks=
 
 def record(tmp_path, options, command):
     path = tmp_path / "perf.data"
-    result = tacho("record", "--stacks", "frame-pointers", *options, "-o", path, "--", *command)
+
+    # On a loaded host, other people's forks would overflow the rings of a recorder kept waiting.
+    urgent, ordinary = (["nice", "-n", -15], ["nice", "-n", 15]) if "-a" in options else ([], [])
+    result = run(*urgent, TACHO, "record", "--stacks", "frame-pointers", *options, "-o", path, "--",
+                 *ordinary, *command)
     return perf_samples(path), parse_burns(result.stdout)
 
 

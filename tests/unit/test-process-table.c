@@ -140,9 +140,25 @@ static void test_each_binary_at_a_path_has_its_own_spelling(void **state) {
     assert_string_equal(spellings[0], "/bin/sh");
 }
 
+static void test_an_orphan_is_no_child_of_the_pids_next_owner(void **state) {
+    ProcessTable *table = *state;
+
+    apply(table, 10, 10, 1, fork_of(1));
+    apply(table, 11, 11, 2, fork_of(10));
+    apply(table, 10, 10, 3, (Record){.type = PERF_RECORD_EXIT});
+    apply(table, 10, 10, 4, fork_of(1));
+    apply(table, 12, 12, 5, fork_of(10));
+
+    process_table_watch(table, process_table_find(table, 10), 0);
+    assert_int_equal(process_table_find(table, 11)->watchers, 0);
+    assert_int_equal(process_table_find(table, 12)->watchers, 1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(test_mappings_agree_with_a_page_table, setup, teardown),
+        cmocka_unit_test_setup_teardown(test_an_orphan_is_no_child_of_the_pids_next_owner, setup,
+                                        teardown),
         cmocka_unit_test_setup_teardown(test_fork_copies_and_exec_replaces, setup, teardown),
         cmocka_unit_test_setup_teardown(test_churn_leaves_nothing_behind, setup, teardown),
         cmocka_unit_test(test_each_binary_at_a_path_has_its_own_spelling),
