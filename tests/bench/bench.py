@@ -23,6 +23,7 @@ SECTIONS = {
     "whole": stacks.whole,
     "default": stacks.default,
     "off-cpu": stacks.off_cpu,
+    "discarded": stacks.discarded,
     "reading": analysis.reading,
     "analysis-growth": analysis.growth,
     "store": store.store,

@@ -6,18 +6,27 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from statistics import median
 
 import table
-from measure import bpf_run_time_counted, cpu_seconds, memory_bytes, timed
+from measure import bpf_objects, bpf_run_time_counted, cpu_seconds, memory_bytes, timed
 from recording import CROWD
-from scene import (BUILD, PERFS, PROGRAMS, TACHO, TUNED, daemon, fresh, host, output, perf_samples,
-                   shipped_settings, tacho_json)
+from scene import (BUILD, PERFS, PROGRAMS, SOURCE, TACHO, TUNED, daemon, fresh, host, output,
+                   perf_samples, running, shipped_settings, tacho_json)
 
 DWARF = ["--call-graph", "dwarf,16384", "-z", "-F", "997", *TUNED]
-ENTRY_POINTS = re.compile(r" (_start|_dl_start_user|_*clone3?|start_thread|thread_start)\b")
+ENTRY_POINTS = re.compile(r" (_start|_dl_start_user|_*clone3?|start_thread|thread_start|"
+                          r"runtime\.(goexit|mstart|mcall|morestack|systemstack))\b")
+COMPILERS = {
+    "threaded C++": (["g++", "-O2", "-pthread"], "languages.cc"),
+    "Go": (["go", "build"], "languages.go"),
+    "Rust": (["/usr/bin/rustc", "-O"], "languages.rs"),
+}
+
+WAITS = BUILD / "tests/workloads/waits"
+SWITCH_RATE = 100_000
 
 
 def settings(unwinder: str, frequency: int = 997) -> str:
@@ -64,10 +73,20 @@ def perf_whole_share(perf: str, path: Path) -> float:
                for stack in stacks) / len(stacks)
 
 
+def compiled(folder: Path, compiler: list[str], source: str) -> list[str] | None:
+    """A command that runs the program again and again."""
+    if not shutil.which(compiler[0]):
+        return None
+    program = folder / source.replace(".", "-")
+    output(*compiler, "-o", program, SOURCE / "tests/workloads" / source)
+    return ["sh", "-c", 'while "$0"; do :; done', str(program)]
+
+
 def whole(folder: Path, quick: bool) -> None:
     path = fresh(folder) / "out.data"
-    for name, program in PROGRAMS.items():
-        if not shutil.which(program[0]):
+    built = {name: compiled(folder, *how) for name, how in COMPILERS.items()}
+    for name, program in {**PROGRAMS, **built}.items():
+        if not program or not shutil.which(program[0]):
             table.row(f"Stacks that are whole, {name}", "not installed")
             continue
 
@@ -128,10 +147,67 @@ def default(folder: Path, quick: bool) -> None:
             compress_on_every_cpu, lambda: daemon(folder, settings(unwinder, 4000)), rounds))
 
 
-def off_cpu(folder: Path, quick: bool) -> None:
-    def switch() -> float:
-        return timed(BUILD / "tests/workloads/switches", 100000).seconds
+def switch_seconds(work: int, switches: int = SWITCH_RATE // 2) -> float:
+    """The CPU time of a switch and the work before it. BPF programs run in that time too."""
+    return timed(WAITS, "switches", switches // 2, work).cpu_seconds / switches
 
-    show_slow_down("Off-CPU at 100,000 switches a second: slow-down", slow_down(
-        switch, lambda: daemon(folder, settings("auto", 49) + "\nOffCPU=yes"), 3 if quick else 7),
-        0.02)
+
+def work_for_switch_rate() -> int:
+    trial = 20_000
+    bare, loaded = (min(switch_seconds(work) for _ in range(3)) for work in (0, trial))
+    return max(0, round(trial * (1 / SWITCH_RATE - bare) / (loaded - bare)))
+
+
+def off_cpu(folder: Path, quick: bool) -> None:
+    waiting = settings("auto", 49) + "\nOffCPU=yes"
+    work = work_for_switch_rate()
+    rate = 1 / min(switch_seconds(work) for _ in range(3))
+    show_slow_down(f"Off-CPU at {round(rate, -3):,.0f} switches a second: slow-down", slow_down(
+        lambda: switch_seconds(work), lambda: daemon(folder, waiting), 5 if quick else 15), 0.02)
+
+    # Apart from the slow-down, because timing the programs adds to it.
+    with bpf_run_time_counted(), daemon(folder, waiting) as service:
+        time.sleep(2)
+        programs, total = bpf_objects(service.pid, "prog", "run_time_ns"), cpu_seconds(service.pid)
+        switch_seconds(work, 2 * SWITCH_RATE)
+        programs = (bpf_objects(service.pid, "prog", "run_time_ns") - programs) / 1e9
+        total = cpu_seconds(service.pid) - total
+    table.row("Off-CPU: CPU a switch", table.show(total / (2 * SWITCH_RATE), "µs"),
+              f"BPF alone: {table.show(programs / (2 * SWITCH_RATE), 'µs')}")
+
+
+def discarded_share(folder: Path, options: list[str], *command: object) -> float:
+    """Samples one run with and without BPF. The rates differ, so that they cannot keep step."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    recorders = {"copy": (1999, []), "bpf": (2003, options)}
+    with ExitStack() as stack:
+        work = stack.enter_context(running(
+            "sh", "-c", 'read go; "$@" >/dev/null; echo; read end', "sh", *command, **pipes))
+        assert work.stdin and work.stdout
+        for unwinder, (rate, extra) in recorders.items():
+            recorder = stack.enter_context(subprocess.Popen(
+                [TACHO, "record", "--unwinder", unwinder, "-e", "cpu-clock", "-F", str(rate),
+                 *extra, "-p", str(work.pid), "-o", folder / unwinder, "--", "sh", "-c",
+                 "echo; read end"],
+                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL))
+            assert recorder.stdout and recorder.stdout.readline()
+        os.write(work.stdin.fileno(), b"\n")
+        work.stdout.readline()
+
+    seconds = {unwinder: output("perf", "script", "-G", "-F", "event", "-i", folder / unwinder)
+               .count("cpu-clock") / rate for unwinder, (rate, _) in recorders.items()}
+    return 1 - seconds["bpf"] / seconds["copy"]
+
+
+def discarded(folder: Path, quick: bool) -> None:
+    """The kernel drops a sample that interrupts BPF, and keeps no count of them."""
+    seconds = 1 if quick else 5
+    cases: dict[str, tuple[list[str], list[object]]] = {
+        "xz": ([], ["timeout", seconds, *PROGRAMS["xz"]]),
+        "switches, with off-CPU": (["--off-cpu"], [WAITS, "switches", seconds * SWITCH_RATE // 2,
+                                                   work_for_switch_rate()]),
+        "a loop of BPF map updates": ([], [BUILD / "tests/bench/map-calls", seconds]),
+    }
+    for name, (options, command) in cases.items():
+        table.row(f"Samples discarded for interrupting BPF, {name}",
+                  f"{discarded_share(fresh(folder), options, *command):.1%}")

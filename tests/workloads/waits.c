@@ -1,8 +1,9 @@
 /* Waits in known ways, and prints for each the nanoseconds that it was not running.
  *
  *   waits known             sleeps, takes a lock, reads a pipe, and naps many times
- *   waits twins             makes the same call from two places, often and briefly or seldom and
- * long waits crowded           computes beside another thread on one CPU waits stuck never wakes
+ *   waits twins             naps from two places, often and briefly or seldom and long
+ *   waits crowded           computes beside another thread on one CPU
+ *   waits stuck             never wakes
  *   waits switches N WORK   two threads on one CPU take N turns each, of WORK additions
  */
 
