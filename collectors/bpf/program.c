@@ -82,6 +82,9 @@ static int object_prepare(struct bpf_object *object, const ProgramSettings *sett
     int r = bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata.settings"),
                                        settings, sizeof(*settings));
 
+    if (r >= 0)
+        r = bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "scratches"),
+                                     libbpf_num_possible_cpus());
     for (; r >= 0 && maps->name; maps++)
         r = bpf_map__reuse_fd(bpf_object__find_map_by_name(object, maps->name), maps->fd);
     return r;

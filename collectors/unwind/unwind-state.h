@@ -23,11 +23,11 @@ typedef struct StackCopy {
 } StackCopy;
 
 #ifdef __bpf__
-/* The cache line of the live stack that was read last. A call into the kernel costs more than the
+/* The block of the live stack that was read last. A call into the kernel costs more than the
  * bytes that it brings. */
 typedef struct StackMemory {
     uint64_t start; /* 1 for none */
-    uint64_t words[8];
+    uint64_t words[64];
 } StackMemory;
 #else
 typedef const StackCopy StackMemory;

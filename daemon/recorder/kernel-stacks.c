@@ -144,7 +144,7 @@ const UserStack *kernel_stacks_walk(Recording *recording, Process *process, cons
     Recorder *recorder = recording->recorder;
 
     if (message) {
-        recording->quality.total[COUNTER_BPF_STACKS]++;
+        recording->quality.total[COUNTER_BPF_STACKS] += message->n_frames > 0;
         return known_code_finish(recorder->known_code, process, sample->time, message);
     }
 

@@ -1,6 +1,7 @@
 """`--stacks auto`: both unwinders, on programs with known call chains and on real ones."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -57,6 +58,21 @@ def test_stacks_beyond_any_copy_become_whole(path, scene, unwinder):
     chains = [stack.user for stack in perf_stacks(path) if stack.user.startswith("spin ")]
     assert all(re.fullmatch(TYPICAL[scene] + BELOW, chain) for chain in chains[-30:])
     assert all(chains[-1].startswith(chain) for chain in chains)
+
+
+def test_the_first_samples_get_a_longer_copy_if_they_need_it(path):
+    record(path, "bpf", "sh", "-c", f"for i in 1 2 3; do {CHAINS} 10 tall; done", rate=500)
+    chains = {stack.user for stack in perf_stacks(path) if stack.user.startswith("spin ")}
+    assert len(chains) == 1
+    assert re.fullmatch("spin (descend ){250}scene_tall " + BELOW, chains.pop())
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the JIT drops its frame pointer on x86")
+def test_jit_code_that_cannot_be_unwound_is_not_copied(path):
+    record(path, "bpf", WORKLOADS / "jit", "burn=600", rate=1000)
+    total = counters(path)
+    assert total["stacks_cut"]["no-rule"] > 0.9 * total["stacks"]
+    assert total["stacks_bpf"] > 0.5 * total["stacks"]
 
 
 def test_frame_pointers_go_on_where_the_copy_ends(path):
@@ -120,8 +136,8 @@ PROGRAMS = {
                           "re.sub('1', 'x', json.dumps(sorted({i: [i] * 20}.items())))"],
     "xz": lambda folder: ["xz", "-2", "-T2", "-k", numbers(folder)],
     "sort": lambda folder: ["sort", "-o", "/dev/null", *[numbers(folder)] * 2],
-    "cc1": lambda _: ["gcc", "-O2", "-S", "-o", "/dev/null", "-D_GNU_SOURCE", f"-I{SOURCE}",
-                      SOURCE / "collectors/unwind/unwinder.c"],
+    "cc1": lambda folder: ["env", "-C", folder, "gcc", "-O2", "-S", "-D_GNU_SOURCE", f"-I{SOURCE}",
+                           *sorted(SOURCE.glob("collectors/processes/*.c"))],
     "c++": lambda folder: compiled(folder, "g++", "-O2", "-pthread", "-o", folder / "program",
                                    "languages.cc"),
     "go": lambda folder: compiled(folder, "go", "build", "-ldflags=-s -w", "-o", folder / "program",

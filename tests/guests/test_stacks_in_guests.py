@@ -22,7 +22,12 @@ def test_known_chains(guest):
     variants = ["chains", "chains-static"] + ["chains-signed"] * (guest.arch == "arm64")
 
     # On arm64, glibc's table for its lazy resolver is wrong.
-    script = "; ".join(f"LD_BIND_NOW=1 /workloads/{variant} 40 {scenes}" for variant in variants)
+    first, *others = [f"LD_BIND_NOW=1 /workloads/{variant} 40 {scenes}" for variant in variants]
+
+    # An emulated recorder needs seconds to read its first binaries, and teaches BPF nothing till
+    # it has caught up: that is, till it sleeps with its rings empty.
+    caught_up = "until grep -Eq \"ep_?poll\" /proc/$PPID/wchan; do sleep 1; done"
+    script = "; ".join([first, caught_up, first, *others])
 
     _, stacks, counters = record(guest, "--unwinder bpf -F 400", f"sh -c '{script}'")
     assert_scenes(stacks, SHALLOW)

@@ -13,12 +13,12 @@
 
 #define FRAMES_MAX 64
 
-static inline bool stack_read(const StackCopy *copy, uint64_t address, uint64_t *ret) {
-    if (copy && address - copy->start > copy->size - sizeof(*ret))
+static inline bool stack_read(StackMemory *memory, uint64_t address, uint64_t *ret) {
+    if (memory && address - memory->start > memory->size - sizeof(*ret))
         return false;
 
     const void *live = (const void *)(uintptr_t)address; // NOLINT(performance-no-int-to-ptr)
-    memcpy(ret, copy ? copy->bytes + (address - copy->start) : live, sizeof(*ret));
+    memcpy(ret, memory ? memory->bytes + (address - memory->start) : live, sizeof(*ret));
     return true;
 }
 

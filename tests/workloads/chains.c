@@ -103,6 +103,11 @@ FRAME void scene_deep(void) {
     descend(DEPTH);
 }
 
+/* A little more than a sample's copy. */
+FRAME void scene_tall(void) {
+    descend(DEPTH / 2);
+}
+
 FRAME void huge_frame(void) {
     char room[200000];
 
@@ -121,7 +126,7 @@ static const struct Scene {
 } scenes[] = {
     {"calls", scene_calls}, {"plain", scene_plain},     {"signal", scene_signal},
     {"vdso", scene_vdso},   {"syscall", scene_syscall}, {"realign", scene_realign},
-    {"deep", scene_deep},   {"huge", scene_huge},
+    {"deep", scene_deep},   {"huge", scene_huge},       {"tall", scene_tall},
 };
 
 static clock_t duration;

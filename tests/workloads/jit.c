@@ -13,6 +13,10 @@
 #define CODE_SIZE 128
 
 __attribute__((noinline, aligned(4096))) static void routine(volatile long *count) {
+#ifdef __x86_64__
+    /* It keeps no frame pointer. */
+    __asm__ volatile("xor %%ebp, %%ebp" : : : "rbp");
+#endif
     while (--*count > 0)
         continue;
 }

@@ -39,5 +39,6 @@ executable('plugin-host', 'plugin-host.c', override_options: as_written)
 executable('waits', 'waits.c', c_args: exact_frames, dependencies: dependency('threads'),
   override_options: as_written)
 
-executable('jit', 'jit.c', override_options: ['b_sanitize=none', 'optimization=2'])
+executable('jit', 'jit.c', c_args: ['-fomit-frame-pointer'],
+  override_options: ['b_sanitize=none', 'optimization=2'])
 executable('bpf-burn', 'bpf-burn.c', override_options: ['b_sanitize=none', 'optimization=2'])

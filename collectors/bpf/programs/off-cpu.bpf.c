@@ -2,9 +2,6 @@
  * does cost, taking a stack and sending totals, is rationed for each thread and each CPU. Totals
  * only grow, so it does no harm to send them late, twice or not at all. */
 
-#define COPY_PAGES 5
-#define SHALLOW_STACK_MAX 8192
-
 #include "collectors/bpf/programs/walk.h"
 
 #include <bpf/bpf_tracing.h>
@@ -15,14 +12,19 @@
 #define THREAD_INTERVAL (5 * MSEC)
 #define CPU_INTERVAL (1 * MSEC)
 
-/* How far ahead of their earnings they may spend: on what is merely more exact, and at all. */
+/* How far ahead of their earnings they may spend: on what is merely more exact, and at all. A
+ * thread is preempted in ever new places, which must leave something for those where it sleeps. */
 #define THREAD_BURST (32 * THREAD_INTERVAL)
+#define THREAD_PREEMPTED_DEBT_MAX (48 * THREAD_INTERVAL)
 #define THREAD_DEBT_MAX (64 * THREAD_INTERVAL)
 #define CPU_BURST (256 * CPU_INTERVAL)
 #define CPU_DEBT_MAX (4096 * CPU_INTERVAL)
 
 /* Sent whatever it costs. */
 #define UNSENT_MAX (1000 * MSEC)
+
+/* The kernel gives an iterator eight pages for each task. */
+#define SURVEY_COPY_PAGES 7
 
 #define KERNEL_FRAMES_MAX 64
 #define CGROUP_DEPTH_MAX 32
@@ -35,6 +37,7 @@ typedef struct Site {
 
     uint64_t asleep, queued;
     uint64_t sent; /* their sum when last sent */
+    uint64_t used; /* when a wait last began here */
     uint32_t serial;
 } Site;
 
@@ -42,7 +45,7 @@ typedef struct Waiter {
     uint64_t since; /* 0 unless it waits */
     uint64_t woken; /* when it began to wait for a CPU, or 0 */
     uint64_t spent_until;
-    uint32_t site, next_site, serial;
+    uint32_t site, serial;
     Site sites[SITES_MAX];
 } Waiter;
 
@@ -130,7 +133,7 @@ static inline uint64_t registers_place(const struct pt_regs *regs) {
 }
 
 __noinline uint64_t site_read_callers(const Site *site, uint64_t sp) {
-    Scratch *scratch = map_first(&scratches);
+    Scratch *scratch = cpu_scratch();
     uint64_t digest = 0, address;
 
     if (!scratch || !site)
@@ -151,6 +154,18 @@ __noinline int waiter_find_site(const Waiter *waiter, uint64_t place, uint64_t s
             waiter->sites[i].callers == site_read_callers(&waiter->sites[i], sp))
             return i;
     return SITE_UNKNOWN;
+}
+
+__noinline int waiter_find_idlest_site(const Waiter *waiter) {
+    uint64_t used = UINT64_MAX;
+    int idlest = 0;
+
+    for (int i = 0; waiter && i < SITES_RECYCLED; i++)
+        if (waiter->sites[i].used < used) {
+            used = waiter->sites[i].used;
+            idlest = i;
+        }
+    return idlest;
 }
 
 static __always_inline void message_start(Message *message, MessageKind kind,
@@ -200,7 +215,7 @@ static __noinline void site_send_rest(void *context, struct task_struct *task, W
 static __noinline void site_take_stack(void *context, struct task_struct *task, Waiter *waiter,
                                        uint32_t index) {
     const struct pt_regs *regs = task_registers(task);
-    Scratch *scratch = map_first(&scratches);
+    Scratch *scratch = cpu_scratch();
     Site *site = waiter_site(waiter, index);
 
     if (!scratch)
@@ -218,7 +233,8 @@ static __noinline void site_take_stack(void *context, struct task_struct *task, 
 
     message_start(&scratch->message, MESSAGE_STACK, task, index);
     scratch->message.serial = site->serial;
-    if (message_send(context, &scratch->message, message_finish(scratch, NULL), BPF_F_CURRENT_CPU))
+    if (message_send(context, &scratch->message, message_finish(scratch, NULL, COPY_PAGES),
+                     BPF_F_CURRENT_CPU))
         site->place = registers_place(regs);
 }
 
@@ -227,19 +243,20 @@ static __noinline void switch_out(void *context, struct task_struct *task, Waite
     const struct pt_regs *regs = task_registers(task);
     uint32_t index = waiter_find_site(waiter, registers_place(regs), regs->sp);
     bool known = index != SITE_UNKNOWN;
+    uint64_t debt_max = waiter->woken ? THREAD_PREEMPTED_DEBT_MAX : THREAD_DEBT_MAX;
 
-    /* A known site can still have other callers further up, so it is looked at again if possible.
-     */
-    if (waiter->spent_until < now + (known ? THREAD_BURST : THREAD_DEBT_MAX) &&
+    /* A known site can have other callers further up, so it is looked at again if possible. */
+    if (waiter->spent_until < now + (known ? THREAD_BURST : debt_max) &&
         *cpu_spent < now + (known ? CPU_BURST : CPU_DEBT_MAX)) {
         spend(&waiter->spent_until, now, THREAD_INTERVAL);
         spend(cpu_spent, now, CPU_INTERVAL);
         if (!known)
-            index = waiter->next_site++ % SITES_RECYCLED;
+            index = waiter_find_idlest_site(waiter);
         site_send_rest(context, task, waiter, index);
         site_take_stack(context, task, waiter, index);
     }
     waiter->site = index;
+    waiter_site(waiter, index)->used = now;
 }
 
 static inline void wait_add(uint64_t since, uint64_t woken, uint64_t until, uint64_t *asleep,
@@ -272,7 +289,7 @@ static __noinline void switch_in(void *context, struct task_struct *task, Waiter
         spend(cpu_spent, now, CPU_INTERVAL / 2);
     }
 
-    Scratch *scratch = map_first(&scratches);
+    Scratch *scratch = cpu_scratch();
     if (!scratch)
         return;
     message_set_totals(&scratch->message, task, site, waiter->site);
@@ -296,8 +313,8 @@ int BPF_PROG(tacho_switch, bool preempted, struct task_struct *prev, struct task
     uint64_t now = 0;
     if (leaving) {
         now = bpf_ktime_get_ns();
-        switch_out(ctx, prev, leaving, now, cpu_spent);
         leaving->woken = preempted || prev_state == 0 ? now : 0;
+        switch_out(ctx, prev, leaving, now, cpu_spent);
         leaving->since = now;
     }
     if (coming)
@@ -372,7 +389,7 @@ static inline void survey_find_wait(const Survey *survey) {
     scratch->message.serial = 0;
 
     /* If the output is full, the kernel discards it and comes back to this task. */
-    uint64_t size = message_finish(scratch, task);
+    uint64_t size = message_finish(scratch, task, SURVEY_COPY_PAGES);
     if (task_runs(task) || switches != task->nvcsw + task->nivcsw || !survey_write(survey, size))
         return;
 

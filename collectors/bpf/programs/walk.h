@@ -1,10 +1,7 @@
 #pragma once
 
 /* Walks the current task's user stack into a message, as far as the known code allows. Functions
- * that are not static are verified once, by themselves, which keeps loading quick.
- *
- * The program defines COPY_PAGES, how much stack a message can carry, and SHALLOW_STACK_MAX, how
- * far a walk must have come to be worth more than a copy from the top. */
+ * that are not static are verified once, by themselves, which keeps loading quick. */
 
 #include "collectors/bpf/programs/kernel-types.h"
 #include "collectors/unwind/step.h"
@@ -30,6 +27,15 @@ struct {
 #define RA_SLOTS 4
 #define PID_LEVELS_MAX 8
 
+/* With the frames and the kernel's chain, this much stack still fits a record's 16-bit size. */
+#define COPY_PAGES 13
+
+/* A large frame can have pages that were never touched. More in a row are past the stack's end. */
+#define COPY_HOLE_MAX (4 * COPY_PAGE_SIZE)
+
+/* A walk that got no further is begun again by the recorder, whose rules are never stale. */
+#define SHALLOW_STACK_MAX (STACK_COPY_SIZE - 8192)
+
 typedef struct Scratch {
     UnwindState state;
     UnwindRow row;
@@ -40,9 +46,9 @@ typedef struct Scratch {
     uint64_t words[UNWIND_FRAMES_MAX + (sizeof(UnwindState) + COPY_PAGES * COPY_PAGE_SIZE) / 8];
 } Scratch;
 
+/* One for each CPU. They are too large for a per-CPU array. */
 struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
+    __uint(type, BPF_MAP_TYPE_ARRAY);
     __type(key, uint32_t);
     __type(value, Scratch);
 } scratches SEC(".maps");
@@ -56,6 +62,10 @@ struct {
 
 static inline void *map_first(void *map) {
     return bpf_map_lookup_elem(map, &(uint32_t){0});
+}
+
+static inline Scratch *cpu_scratch(void) {
+    return bpf_map_lookup_elem(&scratches, &(uint32_t){bpf_get_smp_processor_id()});
 }
 
 /* For the verifier, which has to see a check on the very register that is used. */
@@ -250,8 +260,9 @@ __noinline int walk_frame(Scratch *scratch, const KnownProcess *process) {
                       : recall_row(key, address % CHUNK_SIZE, &scratch->row)))
         return true;
 
+    /* JIT code without frame pointers would otherwise cost a copy at every sample, for nothing. */
     int end = take_step(scratch);
-    if (end != UNWIND_GOES_ON && end != UNWIND_WHOLE)
+    if (end != UNWIND_GOES_ON && end != UNWIND_WHOLE && (end != UNWIND_NO_RULE || key != 0))
         return true;
 
     scratch->words[at_most(n, UNWIND_FRAMES_MAX)] = pc;
@@ -260,7 +271,7 @@ __noinline int walk_frame(Scratch *scratch, const KnownProcess *process) {
     message->n_frames = n + 1;
     message->digest = row_digest(message->digest, &scratch->row);
     message->end = end;
-    return end == UNWIND_WHOLE;
+    return end != UNWIND_GOES_ON;
 }
 
 typedef struct Walk {
@@ -298,7 +309,8 @@ static inline bool walk_stack(Scratch *scratch, struct task_struct *task) {
 
 /* Adds what the recorder needs to finish the walk, and returns the message's whole size. `other` is
  * the stack's owner, unless that is the current task. */
-static __always_inline uint64_t message_finish(Scratch *scratch, struct task_struct *other) {
+static __always_inline uint64_t message_finish(Scratch *scratch, struct task_struct *other,
+                                               uint64_t n_pages) {
     Message *message = &scratch->message;
     uint64_t n = at_most(message->n_frames, UNWIND_FRAMES_MAX);
     uint64_t size = sizeof(Message) + n * sizeof(uint64_t);
@@ -311,8 +323,9 @@ static __always_inline uint64_t message_finish(Scratch *scratch, struct task_str
         bpf_probe_read_kernel(to, sizeof(UnwindState), &scratch->state);
         to += sizeof(UnwindState);
 
-        /* A large frame can have pages that were never touched. They read as zeros. */
-        for (uint64_t at = 0; at < COPY_PAGES * COPY_PAGE_SIZE; at += COPY_PAGE_SIZE) {
+        /* A page that cannot be read becomes zeros. */
+        for (uint64_t at = 0; at < n_pages * COPY_PAGE_SIZE && at <= copied + COPY_HOLE_MAX;
+             at += COPY_PAGE_SIZE) {
             const void *page = (const void *)(from + at);
 
             if ((other ? bpf_copy_from_user_task(to + at, COPY_PAGE_SIZE, page, other, 0)
