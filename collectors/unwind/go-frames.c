@@ -6,6 +6,7 @@
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
 
+#define FUNCTION_NAME_AT 4
 #define FUNCTION_DELTAS_AT 16
 #define FUNCTION_IS_TOP 1
 #define FUNCTION_WRITES_SP 2
@@ -39,7 +40,8 @@ GoFrames go_frames_open(const void *table, size_t size, uint64_t text, uint64_t 
     go.n_functions = cursor_u64(&cursor);
     cursor_u64(&cursor);
     go.text = cursor_u64(&cursor);
-    cursor_take(&cursor, 3 * sizeof(uint64_t));
+    go.names_at = cursor_u64(&cursor);
+    cursor_take(&cursor, 2 * sizeof(uint64_t));
     go.deltas_at = cursor_u64(&cursor);
     go.functions_at = cursor_u64(&cursor);
 
@@ -71,6 +73,17 @@ static int64_t find_frame_size(const GoFrames *go, uint32_t deltas, uint64_t pc,
         }
     }
     return -1;
+}
+
+static uint8_t function_flags(const GoFrames *go, uint64_t function) {
+    Cursor at = table_at(go, function + go->flags_at);
+    Cursor name = table_at(go, go->names_at + table_u32(go, function + FUNCTION_NAME_AT));
+    uint8_t flags = cursor_u8(&at);
+
+    /* Its frame pointer leads into a goroutine that has moved on, perhaps in another thread. */
+    if (flags & FUNCTION_WRITES_SP && streq(cursor_string(&name), "runtime.mcall"))
+        flags |= FUNCTION_IS_TOP;
+    return flags;
 }
 
 static UnwindRow go_row(uint8_t flags, int64_t size) {
@@ -109,14 +122,13 @@ bool go_frames_find_row(const GoFrames *go, uint64_t address, UnwindRow *ret, ui
 
     uint64_t function = go->functions_at + table_u32(go, go->functions_at + 8 * low + 4);
     uint32_t deltas = table_u32(go, function + FUNCTION_DELTAS_AT);
-    Cursor flags = table_at(go, function + go->flags_at);
 
     /* C code that Go's linker took in is listed, but has no sizes. */
     if (deltas == 0)
         return false;
 
     *ret_end = function_start(go, high);
-    *ret = go_row(cursor_u8(&flags),
+    *ret = go_row(function_flags(go, function),
                   find_frame_size(go, deltas, function_start(go, low), address, ret_end));
     return true;
 }

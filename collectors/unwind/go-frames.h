@@ -10,7 +10,7 @@
 typedef struct GoFrames {
     const uint8_t *table;
     size_t size;
-    uint64_t text, n_functions, functions_at, deltas_at;
+    uint64_t text, n_functions, functions_at, names_at, deltas_at;
     uint8_t quantum, flags_at;
 } GoFrames;
 

@@ -189,17 +189,19 @@ static void test_go_1_20_frame_sizes(void **unused) {
     struct {
         uint32_t magic;
         uint8_t padding[2], quantum, pointer_size;
-        uint64_t n_functions, n_files, text, others[3], deltas_at, functions_at;
+        uint64_t n_functions, n_files, text, names_at, others[2], deltas_at, functions_at;
         uint8_t deltas[8];
         uint32_t functions[3];
         uint32_t names[4], sizes_at, more[5];
         uint8_t id, flags;
+        char name[16];
     } table = {
         .magic = 0xfffffff1,
         .quantum = 1,
         .pointer_size = 8,
         .n_functions = 1,
         .text = 0x400000,
+        .names_at = offsetof(typeof(table), name),
         .deltas_at = offsetof(typeof(table), deltas),
         .functions_at = offsetof(typeof(table), functions),
         .deltas = {0, 2, 4, 64, 10, 0},
@@ -220,6 +222,10 @@ static void test_go_1_20_frame_sizes(void **unused) {
     table.flags = 2;
     assert_true(go_frames_find_row(&go, 0x400004, &row, &end));
     assert_int_equal(row.kind, ROW_SWITCH);
+
+    strcpy(table.name, "runtime.mcall");
+    assert_true(go_frames_find_row(&go, 0x400004, &row, &end));
+    assert_int_equal(row.kind, ROW_ENTRY);
 }
 
 static void test_kernels_that_lock_up(void **unused) {
