@@ -26,7 +26,7 @@ def test_known_chains(guest):
 
     # An emulated recorder needs seconds to read its first binaries, and teaches BPF nothing till
     # it has caught up: that is, till it sleeps with its rings empty.
-    caught_up = "until grep -Eq \"ep_?poll\" /proc/$PPID/wchan; do sleep 1; done"
+    caught_up = "until grep -Eq \"epoll|ep_poll\" /proc/$PPID/wchan; do sleep 1; done"
     script = "; ".join([first, caught_up, first, *others])
 
     _, stacks, counters = record(guest, "--unwinder bpf -F 400", f"sh -c '{script}'")
