@@ -90,16 +90,13 @@ static void hindsight_find_breaks(void *state, const Record *record) {
 
     if (record->type == RECORD_RING_FULL)
         hindsight->quiet_from = UINT64_MAX;
-    else if ((pid_t)record->pid == hindsight->process->pid && (exec || born))
+    else if (exec || born)
         hindsight->quiet_from = MAX(hindsight->quiet_from, record->time);
 }
 
 /* A mapping or name that a pending record sets holds only from that record on. */
 static void hindsight_find_changes(void *state, const Record *record) {
     Process *process = ((Hindsight *)state)->process;
-
-    if ((pid_t)record->pid != process->pid)
-        return;
 
     if (record->type == PERF_RECORD_MMAP2) {
         const Mapping *end = process->mappings + process->n_mappings;
@@ -120,7 +117,7 @@ static void scan_backdate(Process *process, uint64_t time) {
     ProcessTable *table = process->table;
     Hindsight hindsight = {.process = process, .quiet_from = MAX(table->lost_until, time)};
 
-    table->foresee(table->userdata, hindsight_find_breaks, &hindsight);
+    table->foresee(table->userdata, process->pid, hindsight_find_breaks, &hindsight);
 
     uint64_t since = MIN(hindsight.quiet_from, clock_now());
     for (size_t i = 0; i < process->n_mappings; i++)
@@ -128,7 +125,7 @@ static void scan_backdate(Process *process, uint64_t time) {
     for (Thread *thread = process->threads; thread; thread = thread->next)
         thread->since = since;
 
-    table->foresee(table->userdata, hindsight_find_changes, &hindsight);
+    table->foresee(table->userdata, process->pid, hindsight_find_changes, &hindsight);
 }
 
 static Process *process_table_adopt(ProcessTable *table, pid_t pid) {

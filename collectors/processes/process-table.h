@@ -14,8 +14,9 @@ typedef struct ExitedThread {
     uint64_t time;
 } ExitedThread;
 
-/* Shows the task records that have been made, up to this instant, but not yet applied. */
-typedef void (*Foresee)(void *userdata, void (*visit)(void *state, const Record *record),
+/* Shows the records of a process that have been made, up to this instant, but not yet applied, and
+ * any RECORD_RING_FULL among them. */
+typedef void (*Foresee)(void *userdata, pid_t pid, void (*visit)(void *state, const Record *record),
                         void *state);
 
 struct ProcessTable {

@@ -33,6 +33,7 @@ static void tracker_handle(void *userdata, Record *record, size_t event) {
 
 typedef struct Foresight {
     const struct perf_event_attr *attr;
+    pid_t pid;
     void (*visit)(void *state, const Record *record);
     void *state;
 } Foresight;
@@ -41,14 +42,16 @@ static void foresight_decode(void *userdata, const struct perf_event_header *byt
     const Foresight *foresight = userdata;
     Record record = {.type = bytes->type};
 
-    if (bytes->type == RECORD_RING_FULL || record_decode(bytes, foresight->attr, &record) == 0)
+    /* Records about a task start with its pid, which spares decoding most of them. */
+    if (bytes->type == RECORD_RING_FULL || (*(const pid_t *)(bytes + 1) == foresight->pid &&
+                                            record_decode(bytes, foresight->attr, &record) == 0))
         foresight->visit(foresight->state, &record);
 }
 
-static void tracker_foresee(void *userdata, void (*visit)(void *state, const Record *record),
-                            void *state) {
+static void tracker_foresee(void *userdata, pid_t pid,
+                            void (*visit)(void *state, const Record *record), void *state) {
     Tracker *tracker = userdata;
-    Foresight foresight = {&tracker->events.events[0].attr, visit, state};
+    Foresight foresight = {&tracker->events.events[0].attr, pid, visit, state};
 
     merge_foresee(tracker->merge, foresight_decode, &foresight);
 }

@@ -9,6 +9,9 @@
 #define QUEUED_SAMPLES_MAX (24 * MIB)
 #define QUEUED_MAX (32 * MIB)
 
+/* A backlog is gone through for each process in doubt, which must not keep it growing. */
+#define FORESEEN_MAX (2 * MIB)
+
 #define SHED_STACK_SIZE (1 * KIB)
 
 typedef struct Pending {
@@ -102,9 +105,15 @@ void merge_spill(Merge *merge) {
 
 void merge_foresee(Merge *merge, RingHandler visit, void *userdata) {
     static const struct perf_event_header full = {.type = RECORD_RING_FULL, .size = sizeof(full)};
+    size_t n_bytes = 0;
 
-    /* What does not fit the queues cannot be shown, which is as bad as its loss. */
-    if (merge_queued(merge) >= QUEUED_MAX) {
+    merge_spill(merge);
+    for (size_t i = 0; i < merge->n_sources; i++)
+        if (merge->sources[i]->ring.marks_full)
+            n_bytes += ring_queued(&merge->sources[i]->ring);
+
+    /* What is not shown is as bad as lost. */
+    if (n_bytes > FORESEEN_MAX || merge_queued(merge) >= QUEUED_MAX) {
         visit(userdata, &full);
         return;
     }
@@ -115,7 +124,6 @@ void merge_foresee(Merge *merge, RingHandler visit, void *userdata) {
         if (!ring->marks_full)
             continue;
 
-        ring_spill(ring, 0);
         for (size_t at = ring->queue_at; at < ring->queue.size;) {
             const struct perf_event_header *record = (const void *)(ring->queue.data + at);
 

@@ -36,5 +36,6 @@ void merge_drain(Merge *merge, uint64_t horizon);
  * stack depth, and then leaves samples to overflow their rings, where the kernel counts them. */
 void merge_spill(Merge *merge);
 
-/* Shows, in no order, the task records that are still to be delivered, up to this instant. */
+/* Shows, in no order, the task records that are still to be delivered, up to this instant; or
+ * just RECORD_RING_FULL if there are too many. */
 void merge_foresee(Merge *merge, RingHandler visit, void *userdata);
