@@ -179,6 +179,24 @@ def test_a_calendar_timer_captures(host):
     assert "burn_left" in leaves(host.get("out.data"))
 
 
+def test_a_script_gets_a_dump_over_the_socket(host):
+    """Unlike tacho's own client, it brings no file for the daemon to write."""
+    host.run("""
+        printf '%s\\0' '{"method": "io.tacho.control.Dump", "more": true,
+                         "parameters": {"since": "5s"}}' |
+            socat -t 60 - UNIX:/run/tacho/control | tr '\\0' '\\n' |
+            jq -r '.parameters.data // empty' | base64 -d >out.data""")
+    tacho("verify", host.get("out.data"))
+
+
+def test_a_failing_unit_saves_an_incident(host):
+    write(host, SETTINGS, "[Trigger manual]\nAfter=1s")
+    host.run("tacho reload; "
+             "systemd-run -q -u test-fails -p OnFailure=tacho-trigger@test-fails.service false")
+    host.wait_for(f"ls {STORE}/incidents/*.perf.data")
+    assert "test-fails failed" in host.run("tacho list").stdout
+
+
 def test_the_shipping_unit_can_read_the_store(host):
     write(host, "/etc/tacho/ship.env", "DESTINATION=/var/lib/tacho-ship/out")
     host.run(f"""
