@@ -10,7 +10,7 @@
 #define COPIES_TO_PAY_FOR_LOADING 10000
 
 /* Or until copies have proved too short, for more than a stray stack. */
-#define CUT_STACKS_MIN 10
+#define CUT_STACKS_MIN 4
 #define CUT_STACKS_SHARE 200
 
 /* Messages are a hundredth of the size of copies, and deep ones a tenth. */
