@@ -111,7 +111,7 @@ static void play_twins(void) {
 
     for (int i = 1; i <= 500; i++) {
         brief += measure(in_brief);
-        if (i % 100 == 0)
+        if (i % 100 == 50)
             seldom += measure(in_long);
     }
     printf("in_brief %ld\nin_long %ld\n", brief, seldom);

@@ -65,6 +65,10 @@ struct css_set {
     struct cgroup *dfl_cgrp;
 };
 
+struct mm_struct {
+    unsigned long start_code, end_code;
+};
+
 struct thread_info {
     uint32_t cpu;
 };
@@ -77,6 +81,7 @@ struct task_struct {
     uint64_t start_time;
     struct task_struct *group_leader, *real_parent;
     struct pid *thread_pid;
+    struct mm_struct *mm;
     struct css_set *cgroups;
     int on_cpu;
 };

@@ -26,6 +26,7 @@
 /* The kernel gives an iterator eight pages for each task. */
 #define SURVEY_COPY_PAGES 7
 
+#define GUESSED_WORDS 64
 #define KERNEL_FRAMES_MAX 64
 #define CGROUP_DEPTH_MAX 32
 #define ANCESTORS_MAX 64
@@ -212,6 +213,25 @@ static __noinline void site_send_rest(void *context, struct task_struct *task, W
     message_send(context, &message, sizeof(message), BPF_F_CURRENT_CPU);
 }
 
+typedef struct Guess {
+    Scratch *scratch;
+    uint64_t code_start, code_end, n_slots;
+} Guess;
+
+/* Until the rules are known, the nearest words that point into the program stand in for return
+ * addresses. They only tell sites apart, and never become frames. */
+static long guess_ra_slot(uint32_t index, Guess *guess) {
+    Scratch *scratch = guess->scratch;
+    uint64_t slot = scratch->state.registers[REGISTER_SP] + index * sizeof(uint64_t), word;
+
+    if (!stack_read(&scratch->memory, slot, &word))
+        return 1;
+    word &= settings.code_mask;
+    if (word >= guess->code_start && word < guess->code_end)
+        scratch->ra_slots[at_most(guess->n_slots++, RA_SLOTS - 1)] = slot;
+    return guess->n_slots >= RA_SLOTS ? 1 : 0;
+}
+
 static __noinline void site_take_stack(void *context, struct task_struct *task, Waiter *waiter,
                                        uint32_t index) {
     const struct pt_regs *regs = task_registers(task);
@@ -223,8 +243,9 @@ static __noinline void site_take_stack(void *context, struct task_struct *task, 
     if (registers_are_compat(regs)) {
         walk_reset(scratch, regs);
         scratch->message.end = UNWIND_COMPAT;
-    } else
-        walk_stack(scratch, task);
+    } else if (!walk_stack(scratch, task))
+        bpf_loop(GUESSED_WORDS, guess_ra_slot,
+                 &(Guess){scratch, task->mm->start_code, task->mm->end_code, 0}, 0);
 
     *site = (Site){.serial = ++waiter->serial};
     for (unsigned i = 0; i < RA_SLOTS; i++)
