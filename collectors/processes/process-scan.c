@@ -4,7 +4,6 @@
 
 #include "collectors/processes/procfs.h"
 #include "collectors/sampler/ring.h"
-#include "common/alloc.h"
 #include "common/clock.h"
 
 #define SEARCH_INTERVAL NSEC_PER_SEC
@@ -60,9 +59,6 @@ static void scan_process(Process *process) {
                 process_table_end_thread(table, main, scan.now);
             break;
         }
-
-    /* Most processes never map more, so the room for growth is given back. */
-    process->mappings = xreallocarray(process->mappings, process->n_mappings, sizeof(Mapping));
 }
 
 Process *process_table_scan(ProcessTable *table, pid_t tid) {
@@ -74,6 +70,7 @@ Process *process_table_scan(ProcessTable *table, pid_t tid) {
     Process *process = process_table_find(table, pid) ?: process_table_add(table, pid, parent);
     process_table_add_thread(table, process, tid);
     scan_process(process);
+    process_pack_mappings(process);
     return process;
 }
 

@@ -142,7 +142,7 @@ void process_table_map(ProcessTable *table, Process *process, const RecordMmap *
 /* Until /proc is read, a process that starts from nothing known stays in doubt. */
 static Process *process_table_fork_process(ProcessTable *table, const Record *record) {
     Process *process = process_table_add(table, (pid_t)record->pid, (pid_t)record->parent.pid);
-    const Process *parent = process_table_find(table, process->parent);
+    Process *parent = process_table_find(table, process->parent);
 
     process->forked = true;
     if (parent && parent != process && parent->scanned < record->time) {

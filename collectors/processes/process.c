@@ -2,9 +2,60 @@
 
 #include "collectors/processes/process-table.h"
 #include "common/alloc.h"
+#include "common/buffer.h"
 #include "common/clock.h"
+#include "common/cursor.h"
 
-Mapping *process_seek_mapping(const Process *process, uint64_t address) {
+/* Mappings are aligned at least to this on every architecture. */
+#define PACKED_UNIT 4096
+
+void process_pack_mappings(Process *process) {
+    _cleanup_(buffer_done) Buffer packed = {0};
+    uint64_t end = 0;
+
+    if (process->n_mappings == 0)
+        return;
+
+    buffer_put_varint(&packed, process->n_mappings);
+    for (size_t i = 0; i < process->n_mappings; i++) {
+        const Mapping *mapping = &process->mappings[i];
+
+        buffer_put_varint(&packed, (mapping->start - end) / PACKED_UNIT);
+        buffer_put_varint(&packed, (mapping->end - mapping->start) / PACKED_UNIT);
+        buffer_put_varint(&packed, mapping->offset / PACKED_UNIT);
+        buffer_put(&packed, &mapping->binary, sizeof(Binary *));
+        end = mapping->end;
+    }
+    free(TAKE_PTR(process->mappings));
+    process->n_mappings = 0;
+    process->packed = xmemdup(packed.data, packed.size);
+}
+
+static void process_unpack_mappings(Process *process) {
+    if (!process->packed)
+        return;
+
+    _cleanup_free_ uint8_t *packed = TAKE_PTR(process->packed);
+    Cursor cursor = {.at = packed, .left = SIZE_MAX};
+    uint64_t end = 0;
+
+    process->n_mappings = cursor_varint(&cursor);
+    process->mappings = NEW(Mapping, process->n_mappings);
+    for (size_t i = 0; i < process->n_mappings; i++) {
+        Mapping *mapping = &process->mappings[i];
+
+        mapping->start = end + cursor_varint(&cursor) * PACKED_UNIT;
+        mapping->end = end = mapping->start + cursor_varint(&cursor) * PACKED_UNIT;
+        mapping->offset = cursor_varint(&cursor) * PACKED_UNIT;
+        cursor_copy(&cursor, &mapping->binary, sizeof(Binary *));
+        mapping->since = process->scanned;
+        mapping->scanned = true;
+    }
+}
+
+Mapping *process_seek_mapping(Process *process, uint64_t address) {
+    process_unpack_mappings(process);
+
     size_t low = 0, high = process->n_mappings;
 
     while (low < high) {
@@ -31,6 +82,7 @@ static void mappings_release(Mapping *mappings, size_t n) {
 }
 
 void process_add_mapping(Process *process, const Mapping *mapping) {
+    process_unpack_mappings(process);
     process->mappings = array_reserve(process->mappings, process->n_mappings + 2, sizeof(Mapping));
 
     Mapping *end = process->mappings + process->n_mappings;
@@ -58,7 +110,8 @@ void process_add_mapping(Process *process, const Mapping *mapping) {
     process->n_mappings += n - (after - first);
 }
 
-void process_copy_mappings(Process *process, const Process *from) {
+void process_copy_mappings(Process *process, Process *from) {
+    process_unpack_mappings(from);
     process_clear_mappings(process);
     process->mappings = xreallocarray(NULL, from->n_mappings, sizeof(Mapping));
     for (size_t i = 0; i < from->n_mappings; i++)
@@ -66,6 +119,7 @@ void process_copy_mappings(Process *process, const Process *from) {
 }
 
 void process_clear_mappings(Process *process) {
+    process_unpack_mappings(process);
     mappings_release(process->mappings, TAKE_VALUE(process->n_mappings, 0));
     free(TAKE_PTR(process->mappings));
 }

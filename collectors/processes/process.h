@@ -36,6 +36,7 @@ struct Process {
     uint64_t version;  /* unique to the present mappings */
     Mapping *mappings; /* sorted, and never overlapping */
     size_t n_mappings;
+    uint8_t *packed; /* in their place, until they are first needed */
 
     ProcessTable *table;
     Thread *threads;
@@ -56,13 +57,17 @@ BinaryUse process_describe_use(const Process *process, const Mapping *mapping);
 /* The rest is for the table. */
 
 /* The first mapping that ends after `address`, or the end of the list. */
-Mapping *process_seek_mapping(const Process *process, uint64_t address);
+Mapping *process_seek_mapping(Process *process, uint64_t address);
 
 /* Takes over the mapping's reference. It replaces what it overlaps. */
 void process_add_mapping(Process *process, const Mapping *mapping);
 
-void process_copy_mappings(Process *process, const Process *from);
+void process_copy_mappings(Process *process, Process *from);
 void process_clear_mappings(Process *process);
+
+/* Keeps the mappings of a process that has just been scanned in a third of the room. Most of a
+ * host's processes are never sampled. */
+void process_pack_mappings(Process *process);
 
 /* /proc shows no memory for a main thread that has exited before the others. */
 pid_t process_live_tid(const Process *process);

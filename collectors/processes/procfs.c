@@ -1,10 +1,26 @@
 #include "collectors/processes/procfs.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <sys/ioctl.h>
 
 #include "common/alloc.h"
 #include "common/number.h"
 #include "common/sysroot.h"
+
+#define MAPS_SIZE_MAX (256 * MIB)
+
+/* Linux 6.11's PROCMAP_QUERY, which older headers lack. */
+typedef struct MapsQuery {
+    uint64_t size, flags, address;
+    uint64_t start, end, access, page_size, offset, inode;
+    uint32_t major, minor, name_size, build_id_size;
+    uint64_t name, build_id;
+} MapsQuery;
+
+#define MAPS_QUERY _IOWR('f', 17, MapsQuery)
+#define QUERY_EXECUTABLE 0x04
+#define QUERY_OR_NEXT 0x10
 
 void pid_list_done(PidList *list) {
     free(TAKE_STRUCT(*list).pids);
@@ -108,20 +124,51 @@ static bool parse_executable_mapping(char *line, RecordMmap *ret) {
     return true;
 }
 
-int procfs_read_mappings(pid_t pid, pid_t tid,
-                         void (*visit)(void *userdata, const RecordMmap *mmap), void *userdata) {
-    _cleanup_free_ char *text = NULL;
+static int maps_parse(int fd, MappingVisitor visit, void *userdata) {
+    _cleanup_(buffer_done) Buffer text = {0};
     RecordMmap mmap;
     int n = 0;
 
-    int r = sysroot_read(&text, "/proc/%d/task/%d/maps", pid, tid);
+    int r = io_read_rest(fd, MAPS_SIZE_MAX, &text);
     if (r < 0)
         return r;
 
-    for (char *rest = text; rest;)
+    for (char *rest = (char *)text.data; rest;)
         if (parse_executable_mapping(strsep(&rest, "\n"), &mmap)) {
             visit(userdata, &mmap);
             n++;
         }
     return n;
+}
+
+/* Several times as fast as the text, most of which is about mappings that are not code. */
+static int maps_query(int fd, MappingVisitor visit, void *userdata) {
+    char path[PATH_MAX];
+    MapsQuery query = {.size = sizeof(query), .flags = QUERY_EXECUTABLE | QUERY_OR_NEXT};
+
+    for (int n = 0;; n++) {
+        *path = '\0';
+        query.address = query.end;
+        query.name = (uintptr_t)path;
+        query.name_size = sizeof(path);
+        if (ioctl(fd, MAPS_QUERY, &query) < 0)
+            return errno == ENOENT || errno == ESRCH ? n : negative_errno();
+
+        visit(userdata, &(RecordMmap){.start = query.start,
+                                      .size = query.end - query.start,
+                                      .offset = query.offset,
+                                      .major = query.major,
+                                      .minor = query.minor,
+                                      .inode = query.inode,
+                                      .path = path});
+    }
+}
+
+int procfs_read_mappings(pid_t pid, pid_t tid, MappingVisitor visit, void *userdata) {
+    _cleanup_close_ int fd = sysroot_open(O_RDONLY, "/proc/%d/task/%d/maps", pid, tid);
+    if (fd < 0)
+        return fd;
+
+    int n = maps_query(fd, visit, userdata);
+    return n >= 0 ? n : maps_parse(fd, visit, userdata);
 }

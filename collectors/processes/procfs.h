@@ -21,6 +21,7 @@ int procfs_read_family(pid_t tid, pid_t *ret_pid, pid_t *ret_parent);
 
 int procfs_read_comm(pid_t pid, pid_t tid, char comm[static COMM_MAX]);
 
-/* Visits the executable mappings, in order of address. Returns how many there were. */
-int procfs_read_mappings(pid_t pid, pid_t tid,
-                         void (*visit)(void *userdata, const RecordMmap *mmap), void *userdata);
+typedef void (*MappingVisitor)(void *userdata, const RecordMmap *mmap);
+
+/* Visits the executable mappings, some perhaps twice. Returns how many there were. */
+int procfs_read_mappings(pid_t pid, pid_t tid, MappingVisitor visit, void *userdata);

@@ -1,6 +1,10 @@
-#include "collectors/processes/process-table.h"
+#include <inttypes.h>
+
+#include "collectors/processes/process-scan.h"
+#include "common/alloc.h"
 #include "common/clock.h"
 #include "common/perfdata/path-names.h"
+#include "common/sysroot.h"
 #include "tests/unit/unit.h"
 
 #define PAGE UINT64_C(4096)
@@ -154,6 +158,32 @@ static void test_an_orphan_is_no_child_of_the_pids_next_owner(void **state) {
     assert_int_equal(process_table_find(table, 12)->watchers, 1);
 }
 
+static void test_a_scan_has_what_proc_shows(void **state) {
+    _cleanup_free_ char *maps = NULL;
+    size_t n_files = 0;
+
+    Process *process = process_table_scan(*state, getpid());
+    assert_non_null(process->packed);
+    assert_int_equal(sysroot_read(&maps, "/proc/%d/task/%d/maps", getpid(), getpid()), 0);
+
+    for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
+        uint64_t start, end, offset;
+        char access[5];
+
+        assert_int_equal(
+            sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64, &start, &end, access, &offset), 4);
+        if (access[2] != 'x' || !strstr(line, " /"))
+            continue;
+
+        const Mapping *mapping = process_seek_mapping(process, start);
+        assert_true(mapping->start == start && mapping->end == end && mapping->offset == offset);
+        assert_string_equal(binary_path(mapping->binary), strchr(line, '/'));
+        assert_int_equal(mapping->since, process->scanned);
+        n_files++;
+    }
+    assert_true(n_files > 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(test_mappings_agree_with_a_page_table, setup, teardown),
@@ -161,6 +191,7 @@ int main(void) {
                                         teardown),
         cmocka_unit_test_setup_teardown(test_fork_copies_and_exec_replaces, setup, teardown),
         cmocka_unit_test_setup_teardown(test_churn_leaves_nothing_behind, setup, teardown),
+        cmocka_unit_test_setup_teardown(test_a_scan_has_what_proc_shows, setup, teardown),
         cmocka_unit_test(test_each_binary_at_a_path_has_its_own_spelling),
     };
 
