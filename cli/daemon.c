@@ -1,4 +1,5 @@
 #include <getopt.h>
+#include <malloc.h>
 #include <stdio.h>
 
 #include "cli/command.h"
@@ -77,6 +78,9 @@ int command_daemon(int argc, char **argv) {
                                argv[optind]);
     if (check)
         return daemon_check(path, json);
+
+    /* The threads allocate little, and an arena each would be mostly waste. */
+    mallopt(M_ARENA_MAX, 1);
 
     _cleanup_(strv_freep) char **command_line = NULL;
     strv_append(&command_line, "tacho");
