@@ -21,6 +21,7 @@ SECTIONS = {
     "cpus": scale.cpus,
     "unwinding": stacks.unwinding,
     "whole": stacks.whole,
+    "programs": stacks.programs,
     "default": stacks.default,
     "off-cpu": stacks.off_cpu,
     "discarded": stacks.discarded,

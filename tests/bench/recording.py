@@ -10,8 +10,8 @@ from statistics import median
 
 import table
 from measure import cpu_seconds, memory_bytes, timed
-from scene import (BUILD, PERFS, TACHO, TUNED, daemon, fresh, host, perf_samples, running,
-                   tacho_json)
+from scene import (BUILD, PERFS, TACHO, TUNED, daemon, fresh, host, output, perf_samples,
+                   running, tacho_json)
 
 WINDOW = 10
 CROWD = 500
@@ -28,7 +28,14 @@ class Rolling:
     cpu: float
     memory: float
     size: float = 0
-    samples: float = 0
+    rate: float = 0
+
+
+def sample_rate(perf: str, path: Path) -> float:
+    """perf's windows are shorter than they are set to be, by the time that it takes to start."""
+    times = [float(line.strip(": "))
+             for line in output(perf, "script", "-G", "-F", "time", "-i", path).splitlines()]
+    return len(times) / (max(times) - min(times))
 
 
 def watch(pid: int, windows: int) -> Rolling:
@@ -46,7 +53,7 @@ def roll_tacho(folder: Path, windows: int) -> Rolling:
     with daemon(folder, rolling_settings(99)) as service:
         result = watch(service.pid, windows)
         last = max(service.store.glob("bench/*.perf.data"))
-    result.size, result.samples = last.stat().st_size, tacho_json("info", last)["samples"]
+    result.size, result.rate = last.stat().st_size, sample_rate("perf", last)
     return result
 
 
@@ -58,7 +65,7 @@ def perf_rolling(perf: str, folder: Path) -> Iterator[int]:
     # The newer perf runs through its own loader, which its daemon cannot start again.
     if perf == "perf":
         (folder / "config").write_text(
-            f"[daemon]\nbase={folder}\n[session-bench]\nrun=record {' '.join(options)}\n")
+            f"[daemon]\nbase={folder}\n[session-bench]\nrun={' '.join(options)}\n")
         command = [perf, "daemon", "start", "-f", "--config", str(folder / "config")]
     with running(*command, end=signal.SIGTERM) as process:
         yield process.pid
@@ -70,7 +77,7 @@ def roll_perf(perf: str, folder: Path, windows: int) -> Rolling:
         files = sorted(folder.rglob("perf.data.*"))
 
     # With -z only the first of its files can be read.
-    result.size, result.samples = files[-1].stat().st_size, perf_samples(perf, files[0])
+    result.size, result.rate = files[-1].stat().st_size, sample_rate(perf, files[0])
     return result
 
 
@@ -89,7 +96,7 @@ def rolling(folder: Path, quick: bool) -> None:
         if name == "crowded":
             table.compare(f"{work}: a window", "kB", ours.size, of("size"), 1 / 50)
             table.compare(f"{work}: memory", "MB", ours.memory, of("memory"), 1 / 2)
-        table.same_counts(work, ours.samples, of("samples"))
+        table.same_counts(work, ours.rate, of("rate"))
 
 
 def latency(folder: Path, quick: bool) -> None:
@@ -115,14 +122,17 @@ def latency(folder: Path, quick: bool) -> None:
 
 
 def high_rate(folder: Path, quick: bool) -> None:
+    def cpu_of(*command: object) -> float:
+        return median(timed(*command).cpu_seconds for _ in range(1 if quick else 3))
+
     path, work = fresh(folder) / "out.data", "10 kHz for 10 s"
     with host():
-        ours = timed(TACHO, "record", *FRAME_POINTERS, "-z", "-F", 10000, "-d", 10, "-o", path)
+        ours = cpu_of(TACHO, "record", *FRAME_POINTERS, "-z", "-F", 10000, "-d", 10, "-o", path)
         info = tacho_json("info", path)
         peers, counts = {}, {}
         for peer, perf in PERFS.items():
-            peers[peer] = timed(perf, "record", "-a", "-g", "-z", "-F", 10000, *TUNED, "-o", path,
-                                "sleep", 10).cpu_seconds
+            peers[peer] = cpu_of(perf, "record", "-a", "-g", "-z", "-F", 10000, *TUNED, "-o", path,
+                                 "sleep", 10)
             counts[peer] = float(perf_samples(perf, path))
         bare = timed(BUILD / "tests/bench/bare", 10000, 10, path, keep_output=True)
 
@@ -132,7 +142,7 @@ def high_rate(folder: Path, quick: bool) -> None:
             time.sleep(10)
             cpu, after = cpu_seconds(service.pid) - cpu, service.recording()
 
-    table.compare(f"{work}: CPU of `record`", "ms", ours.cpu_seconds, peers, 1)
+    table.compare(f"{work}: CPU of `record`", "ms", ours, peers, 1)
     table.compare(f"{work}: CPU a sample, rolling", "µs",
                   cpu / (after["samples"] - before["samples"]),
                   {"bare loop": bare.cpu_seconds / int(bare.output)}, 2)

@@ -26,6 +26,18 @@ while True:
     sorted(json.loads(text), key=lambda row: row["name"]), re.findall(r"[0-9]+", text)
 """
 
+DATABASE_WORK = """
+import sqlite3
+db = sqlite3.connect("")
+db.execute("create table t (k integer primary key, g, v)")
+db.execute("create index by_g on t (g)")
+while True:
+    db.execute("with recursive n(i) as (select 1 union all select i + 1 from n where i < 50000) "
+               "replace into t select i, abs(random()) % 999, hex(randomblob(20)) from n")
+    db.execute("select g, count(*), max(v) from t group by g order by 3").fetchall()
+    db.commit()
+"""
+
 # Each keeps one CPU busy for as long as it is let.
 PROGRAMS = {
     "python3": ["/usr/bin/python3", "-c", PYTHON_WORK],
@@ -35,6 +47,9 @@ PROGRAMS = {
                         f"{SOURCE}/common/perfdata/path-names.c; done"],
     "node": ["node", "-e", "for (;;) JSON.parse(JSON.stringify([...Array(9999).keys()].map("
                            "i => ({i, s: 'n' + i})))).sort((a, b) => a.s.localeCompare(b.s))"],
+    "a JVM with frame pointers": ["java", "-XX:+PreserveFramePointer",
+                                  f"{SOURCE}/tests/bench/Work.java"],
+    "SQLite": ["/usr/bin/python3", "-c", DATABASE_WORK],
 }
 CHURN = ["sh", "-c", "while :; do ls / | wc -l; date; done"]
 

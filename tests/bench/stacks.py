@@ -101,6 +101,22 @@ def whole(folder: Path, quick: bool) -> None:
                   "99 %", share >= 0.99)
 
 
+def programs(folder: Path, quick: bool) -> None:
+    """From the start of a recording to its report, on programs that nothing was tuned to."""
+    path, seconds = fresh(folder) / "out.data", 2 if quick else 5
+    for name in "cc1", "a JVM with frame pointers", "SQLite":
+        with host(programs=(name,)):
+            ours = (timed(TACHO, "record", "-e", "cpu-clock", "-z", "-d", seconds, "-o", path),
+                    timed(TACHO, "report", path))
+            peers = {peer: (timed(perf, "record", "-a", *DWARF, "-o", path, "sleep", seconds),
+                            timed(perf, "report", "--stdio", "--no-inline", "-g", "none", "-i",
+                                  path))
+                     for peer, perf in PERFS.items()}
+        table.compare(f"`record` for {seconds} s and `report`, {name}: CPU", "ms",
+                      sum(run.cpu_seconds for run in ours),
+                      {peer: sum(run.cpu_seconds for run in runs) for peer, runs in peers.items()})
+
+
 def slow_down(work: Callable[[], float], recorder: Callable[[], AbstractContextManager[object]],
               rounds: int) -> tuple[float, float]:
     """The median and the half range, over pairs of runs that follow each other closely."""

@@ -27,11 +27,13 @@ def fraction(ratio: float) -> str:
     return f"1/{1 / ratio:.3g}" if 0 < ratio < 0.9 else f"{ratio:.3g}x"
 
 
-def compare(work: str, unit: str, ours: float, peers: dict[str, float], target: float) -> None:
+def compare(work: str, unit: str, ours: float, peers: dict[str, float],
+            target: float | None = None) -> None:
     """The target is a ratio to the best of the peers."""
     ratio = ours / min(peers.values())
     beside = ", ".join(f"{name}: {show(value, unit)}" for name, value in peers.items())
-    row(work, show(ours, unit), beside, fraction(ratio), fraction(target), ratio <= target)
+    row(work, show(ours, unit), beside, fraction(ratio), fraction(target) if target else "",
+        ratio <= target if target else None)
 
 
 def same_counts(work: str, ours: float, peers: dict[str, float]) -> None:
