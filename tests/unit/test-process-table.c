@@ -55,7 +55,7 @@ static void test_mappings_agree_with_a_page_table(void **state) {
     uint64_t seed = 1;
 
     apply(table, 10, 10, 1, exec_of("a"));
-    const Process *process = process_table_find(table, 10);
+    Process *process = process_table_find(table, 10);
 
     for (uint64_t time = 2; time < 2000; time++) {
         uint64_t first = random_next(&seed) % 64, n = 1 + random_next(&seed) % 16;
