@@ -15,9 +15,9 @@ LIBC = r"(?:(?!scene_|repeat |main )\S+ )"
 SCENES = {
     "plain": "(spin )?scene_plain ",
     "calls": rf"((tiny_leaf |{LIBC})?with_saves )?scene_calls ",
-    "signal": rf"((spin )?on_signal )?{LIBC}{{0,3}}scene_signal ",
+    "signal": rf"((spin )?on_signal )?{LIBC}{{0,5}}scene_signal ",
     "vdso": rf"{LIBC}{{0,4}}scene_vdso ",
-    "syscall": rf"{LIBC}{{0,2}}scene_syscall ",
+    "syscall": rf"{LIBC}{{0,4}}scene_syscall ",
     "realign": rf"((spin )?realigned |{LIBC})?scene_realign ",
     "deep": "(spin (descend ){500}|(descend ){0,500})scene_deep ",
     "huge": rf"((spin |{LIBC})?huge_frame )?scene_huge ",

@@ -1,10 +1,12 @@
 """Each of these causes a fault, and sees the daemon through it."""
 
+import os
 import random
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 
 import pytest
 from acts import LEFT, assert_named, parse_burns, perf_samples
@@ -233,21 +235,26 @@ def test_fork_storm(daemons, path):
     daemon.tacho("status")
 
 
-def test_cpu_budget_lowers_the_rate_and_restores_it(daemons, path):
+def test_cpu_budget_lowers_the_rate_and_restores_it(daemons, spawn, path):
     recording = ALWAYS + "Event=cpu-clock\nFrequency=4000\n"
     daemon = daemons("CPUBudget=0.00001%\n" + recording).start()
-    wait_for(lambda: daemon.recording()["frequency"] < 4000, "the rate to fall")
-    slow = parse_burns(run(LEFT, "burn", 300).stdout)[0]
+    wait_for(lambda: daemon.recording()["frequency"] < 400, "the rate to fall")
+    busy = spawn("taskset", "-c", 0, LEFT, "burn", 3600000)
+    before = daemon.recording()["samples"]
+    wait_for(lambda: daemon.recording()["samples"] > before + 4 * os.cpu_count(), "slow samples")
 
     daemon.configure(recording)
     daemon.tacho("reload")
     wait_for(lambda: daemon.recording()["frequency"] == 4000, "the rate to come back")
-    fast = parse_burns(run(LEFT, "burn", 300).stdout)[0]
-
+    run(LEFT, "burn", 100)
     daemon.tacho("dump", "--since", "1h", "-o", path)
-    samples = perf_samples(path)
-    slow, fast = ([each.period for each in samples if each.tid == burn.tid]
-                  for burn in (slow, fast))
-    assert len(slow) < len(fast) / 10
-    assert sum(slow) == pytest.approx(sum(fast), rel=0.4)
+
+    # On a CPU that is never idle, a sample stands for the time since the one before.
+    samples = [each for each in perf_samples(path) if each.cpu == 0]
+    samples = samples[[each.pid for each in samples].index(busy.pid):]
+    shares = [(b.period, (b.time - a.time) * 1e9 / b.period)
+              for a, b in zip(samples, samples[1:]) if a.period == b.period]
+    slow = median(share for period, share in shares if period > 1e9 / 400)
+    fast = median(share for period, share in shares if period == 1e9 / 4000)
+    assert (slow, fast) == pytest.approx((1, 1), rel=0.1)
     assert "CPUBudget" in tacho("info", path).stdout

@@ -116,11 +116,19 @@ def test_fallback_from_cycles_is_in_the_file(path):
 
 def test_every_sample_is_stored_or_counted_as_lost(path):
     """The command stops the recorder until the rings have long been full."""
-    tacho("record", "-e", "page-faults", "-c", "1", "--stacks", "none", "-o", path, "sh", "-c",
-          "kill -STOP $PPID; for i in 1 2 3 4; do perl -e '$x = 1 x 3e7'; done; kill -CONT $PPID")
+    touch = """if True:
+        import mmap, os, signal
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        os.kill(os.getppid(), signal.SIGSTOP)
+        for i in range(10):
+            with mmap.mmap(-1, 6000 * mmap.PAGESIZE) as memory:
+                memory[::mmap.PAGESIZE] = bytes(6000)
+        os.kill(os.getppid(), signal.SIGCONT)"""
+    tacho("record", "-e", "page-faults", "-c", "1", "--stacks", "none", "-o", path,
+          "/usr/bin/python3", "-c", touch)
     info = tacho_json("info", path)
     assert info["lost"] > 0
-    assert info["samples"] + info["lost"] >= 4 * 3e7 / os.sysconf("SC_PAGESIZE")
+    assert info["samples"] + info["lost"] >= 60000
     assert info["samples"] == perf_sample_count(path)
 
 

@@ -272,7 +272,8 @@ def test_names_agree_with_perf():
     record("sh", "-c", "ls -lR /usr/share /usr/include >/dev/null")
     samples = perf_samples("perf.data")
     for binary in {sample.binary for sample in samples if re.search("libc|kernel", sample.binary)}:
-        theirs = Counter(sample.symbol for sample in samples if sample.binary == binary)
+        theirs = Counter(re.sub("@+GLIBC.*", "", sample.symbol) for sample in samples
+                         if sample.binary == binary)
         mine = functions("--binary", Path(binary).name.replace(".kallsyms", ""))
         differing = {name: count for name, count in (theirs - mine).items()
                      if name != "[unknown]" and not name.endswith("@plt")}

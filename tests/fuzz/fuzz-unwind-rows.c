@@ -5,10 +5,10 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static inline bool stack_read(const StackCopy *copy, uint64_t address, uint64_t *ret) {
-    if (address > copy->size - sizeof(*ret))
+static inline bool stack_read(StackMemory *memory, uint64_t address, uint64_t *ret) {
+    if (address > memory->size - sizeof(*ret))
         return false;
-    memcpy(ret, copy->bytes + address, sizeof(*ret));
+    memcpy(ret, memory->bytes + address, sizeof(*ret));
     return true;
 }
 

@@ -84,7 +84,7 @@ def test_unit_across_a_restart_and_cpu_hotplug(amd64, tmp_path):
     try:
         pmu, = count_around(amd64, tables, "--unit touch", f"""
             {work}
-            systemctl restart touch; settle; {work}
+            systemctl restart touch; settle; {work}; settle
             echo 0 >{online}; echo 1 >{online}; settle; {work}""")
     finally:
         amd64.run(f"echo 1 >{online}; systemctl stop touch; rm ask done; echo always >{huge}")
