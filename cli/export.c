@@ -126,7 +126,16 @@ static int export_symbol_folder(Export *export, Error *error) {
 
     buffer_printf(&command, "perf --buildid-dir");
     put_quoted(&command, export->output);
-    buffer_printf(&command, " report -i");
+    buffer_printf(&command, " report");
+
+    /* Left to itself, perf 7.3 names any kernel's code after the kernel that it runs on. */
+    if (counts.n_kernels == 1) {
+        _cleanup_free_ char *kallsyms = xasprintf("%s/%s", export->output, counts.kallsyms);
+
+        buffer_printf(&command, " --kallsyms");
+        put_quoted(&command, kallsyms);
+    }
+    buffer_printf(&command, " -i");
     put_quoted(&command, streq(*paths, "-") ? "FILE" : *paths);
 
     _cleanup_json_ json_t *result =
@@ -134,6 +143,9 @@ static int export_symbol_folder(Export *export, Error *error) {
                   (json_int_t)counts.n_binaries, "kernels", (json_int_t)counts.n_kernels,
                   "jit_maps", (json_int_t)counts.n_jit_maps);
     _cleanup_free_ char *line = text_escape((char *)command.data);
+    if (counts.n_kernels > 1)
+        log_info("give perf each file's kernel with --kallsyms, from %s/[kernel.kallsyms]",
+                 export->output);
     if (counts.n_jit_maps > 0)
         log_info("perf looks for JIT names in /tmp only: copy %s/perf-*.map there", export->output);
     if (export->json)

@@ -14,6 +14,7 @@ int export_html(Scan *scan, const KeyList *keys, FILE *out, Error *error);
 
 typedef struct ExportedSymbols {
     size_t n_binaries, n_kernels, n_jit_maps;
+    char kallsyms[80]; /* the last kernel's, below the folder */
 } ExportedSymbols;
 
 /* Writes the notes' symbols as a build-id folder for perf. */

@@ -220,14 +220,15 @@ static int gathered_write_jit(Gathered *gathered, const SymbolTable *table, Erro
     return gathered_write(gathered, name, &map, error);
 }
 
-static int gathered_write_kernel(Gathered *gathered, const KernelList *list, Error *error) {
+static int gathered_write_kernel(Gathered *gathered, const KernelList *list,
+                                 ExportedSymbols *counts, Error *error) {
     _cleanup_(buffer_done) Buffer text = {0};
     char hex[2 * BUILD_ID_MAX + 1];
-    _cleanup_free_ char *name =
-        xasprintf(KERNEL_PATH "/%s/kallsyms", build_id_format(&list->build_id, hex));
 
+    snprintf(counts->kallsyms, sizeof(counts->kallsyms), KERNEL_PATH "/%s/kallsyms",
+             build_id_format(&list->build_id, hex));
     kernel_list_put(list, &text);
-    return gathered_write(gathered, name, &text, error);
+    return gathered_write(gathered, counts->kallsyms, &text, error);
 }
 
 int export_symbols(char *const *paths, SymbolSearch *search, const char *folder,
@@ -246,7 +247,7 @@ int export_symbols(char *const *paths, SymbolSearch *search, const char *folder,
             counts.n_jit_maps++;
         }
     for (; r >= 0 && counts.n_kernels < gathered.n_kernels; counts.n_kernels++)
-        r = gathered_write_kernel(&gathered, &gathered.kernels[counts.n_kernels], error);
+        r = gathered_write_kernel(&gathered, &gathered.kernels[counts.n_kernels], &counts, error);
 
     if (r < 0)
         return r;

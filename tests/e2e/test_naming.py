@@ -95,13 +95,14 @@ def test_stock_perf_names_functions_from_exported_symbols(tmp_path, perfs):
     # With another build id in the file, perf cannot use this machine's own kallsyms.
     listing = run("perf", "buildid-list", "-i", path).stdout
     kernel = re.search(r"(\w+) +\[kernel.kallsyms\]", listing)[1]
-    command = shlex.split(tacho("export", "-f", "symbols", "-o", tmp_path / "a b", path).stdout)
+    printed = tacho("export", "-f", "symbols", "-o", tmp_path / "a b", path).stdout
+    command = shlex.split(printed.replace(kernel, kernel[::-1]))
     path.write_bytes(path.read_bytes().replace(bytes.fromhex(kernel), bytes.fromhex(kernel[::-1])))
     kernels = tmp_path / "a b" / "[kernel.kallsyms]"
     (kernels / kernel).rename(kernels / kernel[::-1])
 
     assert not any(name.startswith(("burn_", "do_mmap"))
-                   for _, name in perf_weights("perf", *command[3:]))
+                   for _, name in perf_weights("perf", "report", "-i", path))
     for perf in perfs:
         assert_agree(ours, perf_weights(perf, *command[1:]))
 

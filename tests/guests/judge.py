@@ -1,6 +1,7 @@
 """What stock perf, on this machine, finds in a guest's recording."""
 
 import re
+import shlex
 from collections import Counter
 
 from harness import run, tacho
@@ -18,9 +19,9 @@ def perf_samples(path, perf="perf"):
 
 def perf_functions(path, scratch, perf="perf"):
     """Samples by function, from the file's own symbols: none of the binaries is at its path."""
-    tacho("export", "--format", "symbols", "-o", scratch / "symbols", path)
-    text = run(perf, "--buildid-dir", scratch / "symbols", "report", "--stdio", "--no-children",
-               "-g", "none", "-F", "sample,sym", "-i", path).stdout
+    command = tacho("export", "--format", "symbols", "-o", scratch / "symbols", path).stdout
+    text = run(perf, *shlex.split(command)[1:], "--stdio", "--no-children", "-g", "none", "-F",
+               "sample,sym").stdout
     found = Counter()
     for count, name in re.findall(r"^ +(\d+) +\[.\] (\S+)", text, re.MULTILINE):
         found[name] += int(count)

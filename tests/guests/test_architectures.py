@@ -49,8 +49,9 @@ def test_a_guests_kernel_functions_are_named_here(foreign, tmp_path):
     path = foreign.get("out.data")
 
     assert any("vfs_read" in frame for stack in folded_stacks(path) for frame in stack)
-    busiest, _ = perf_functions(path, tmp_path).most_common(1)[0]
-    assert "chacha" in busiest
+    for perf in ("perf", new_perf()):
+        busiest, _ = perf_functions(path, tmp_path, perf).most_common(1)[0]
+        assert "chacha" in busiest
 
 
 def test_the_cpu_id_is_the_one_that_the_guests_perf_stores(foreign):
