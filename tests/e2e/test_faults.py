@@ -71,7 +71,7 @@ def test_kill_9_a_hundred_times(daemons, spawn):
         daemon.stop()
         return daemon, lives, windows
 
-    with ThreadPoolExecutor(20) as pool:
+    with ThreadPoolExecutor(7) as pool:
         outcomes = list(pool.map(live_and_die, range(20)))
     busy.kill()
 

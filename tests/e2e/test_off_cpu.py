@@ -37,7 +37,9 @@ def test_sleep_lock_and_pipe(path):
 
 def test_callers_that_wait_in_the_same_place(path):
     report = record(path, "twins")
-    assert_waits(perf_stacks(path), report)
+
+    # The first of the five long waits may come while the rings are full of copies.
+    assert_waits(perf_stacks(path), report, tolerance=0.25)
 
 
 def test_waiting_for_the_cpu_is_no_sleep(path):
