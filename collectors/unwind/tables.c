@@ -34,7 +34,7 @@ struct UnwindTables {
     uint64_t entry;
 
     Dwarf_CFI *eh_frame;
-    GoFrames go;
+    GoTable go;
     Range plts[4];
     size_t n_plts;
     Range leaves[LEAVES_MAX];
@@ -59,7 +59,7 @@ static bool range_has(Range range, uint64_t address) {
 }
 
 static void tables_find_sections(UnwindTables *tables) {
-    GElf_Shdr header, text = {0}, go = {0};
+    GElf_Shdr header;
     size_t names;
 
     if (elf_getshdrstrndx(tables->elf, &names) < 0)
@@ -70,11 +70,7 @@ static void tables_find_sections(UnwindTables *tables) {
 
         if (!name || header.sh_type == SHT_NOBITS)
             continue;
-        if (streq(name, ".text"))
-            text = header;
-        else if (endswith(name, ".gopclntab"))
-            go = header;
-        else if (endswith(name, "debug_frame"))
+        if (endswith(name, "debug_frame"))
             tables->has_debug_frame = true;
         else if ((startswith(name, ".plt") || streq(name, ".iplt")) &&
                  tables->n_plts < ELEMENTSOF(tables->plts))
@@ -82,9 +78,7 @@ static void tables_find_sections(UnwindTables *tables) {
                 (Range){header.sh_addr, header.sh_addr + header.sh_size};
     }
 
-    if (go.sh_offset < tables->file_size && go.sh_size <= tables->file_size - go.sh_offset)
-        tables->go =
-            go_frames_open(tables->file + go.sh_offset, go.sh_size, text.sh_addr, text.sh_size);
+    tables->go = go_table_open(tables->elf);
     if (tables->go.n_functions > 0)
         tables->has_debug_frame = false;
 }

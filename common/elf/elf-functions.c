@@ -3,6 +3,7 @@
 #include <lzma.h>
 
 #include "common/alloc.h"
+#include "common/elf/go-table.h"
 #include "common/u64map.h"
 
 #define MINI_IMAGE_MAX (128 * MIB)
@@ -236,6 +237,18 @@ static void functions_find_extents(ElfFunctions *functions, ElfFunction *wanted,
             wanted[i].name = namesakes[i].name;
 }
 
+static void functions_find_in_go(Elf *elf, ElfFunction *wanted, size_t n) {
+    GoTable go = go_table_open(elf);
+    GoFunction found;
+
+    for (ElfFunction *function = wanted; function < wanted + n; function++)
+        if (function->size == 0 && go_table_find(&go, function->address, &found)) {
+            function->start = found.start;
+            function->size = found.end - found.start;
+            function->name = found.name;
+        }
+}
+
 void elf_functions_find(ElfFunctions *functions, ElfFunction *wanted, size_t n) {
     Scan scan = {.searches = NEW(Search, n), .n = n};
 
@@ -247,8 +260,10 @@ void elf_functions_find(ElfFunctions *functions, ElfFunction *wanted, size_t n) 
     for (size_t i = 0; i < n; i++)
         if (wanted[i].size == 0)
             wanted[i].name = "";
-    if (functions->elf)
+    if (functions->elf && scan.n > 0) {
+        functions_find_in_go(functions->elf, wanted, n);
         functions_find_extents(functions, wanted, n, &scan);
+    }
     free(scan.searches);
     u64map_done(&scan.sizeless);
 }

@@ -3,4 +3,5 @@ sources += files(
   'elf-file.c',
   'elf-functions.c',
   'elf-plt.c',
+  'go-table.c',
 )

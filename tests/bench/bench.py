@@ -17,8 +17,6 @@ SECTIONS = {
     "rolling": recording.rolling,
     "latency": recording.latency,
     "high-rate": recording.high_rate,
-    "threads": scale.threads,
-    "cpus": scale.cpus,
     "unwinding": stacks.unwinding,
     "whole": stacks.whole,
     "programs": stacks.programs,
@@ -28,6 +26,8 @@ SECTIONS = {
     "reading": analysis.reading,
     "analysis-growth": analysis.growth,
     "store": store.store,
+    "cpus": scale.cpus,
+    "threads": scale.threads,
 }
 
 

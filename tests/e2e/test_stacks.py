@@ -157,6 +157,12 @@ def test_real_programs_have_whole_stacks(path, tmp_path, name):
     assert 0 < total["stacks_bpf"] < total["stacks"]
 
 
+def test_a_stripped_go_program_has_its_names(path, tmp_path):
+    record(path, "copy", *PROGRAMS["go"](tmp_path))
+    stacks = tacho("export", "--format", "folded", "-o", "-", path).stdout
+    assert re.search(r"runtime.goexit;(main.main.func\d;)+main.shuffle;main.frameless ", stacks)
+
+
 def test_a_warm_workload_sends_a_twentieth_of_the_bytes(path):
     def bytes_each(unwinder):
         record(path, unwinder, CHAINS, 200, "plain", rate=10000)

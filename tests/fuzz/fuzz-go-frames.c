@@ -3,7 +3,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    GoFrames go = go_frames_open(data, size, 0x400000, 64);
+    GoTable go = go_table_parse((Cursor){.at = data, .left = size}, 0x400000, 64);
     UnwindRow row;
     uint64_t end;
 

@@ -208,7 +208,7 @@ static void test_go_1_20_frame_sizes(void **unused) {
         .functions = {0, 12, 32},
         .sizes_at = 1,
     };
-    GoFrames go = go_frames_open(&table, sizeof(table), 0, 0);
+    GoTable go = go_table_parse((Cursor){(const uint8_t *)&table, .left = sizeof(table)}, 0, 0);
     UnwindRow row;
     uint64_t end;
 
