@@ -1,5 +1,7 @@
 #include "collectors/bpf/known-code.h"
 
+#include <sys/mman.h>
+
 #include "collectors/bpf/program.h"
 #include "common/alloc.h"
 
@@ -7,6 +9,7 @@
  */
 #define ROWS_KEPT_FREE (KNOWN_ROWS_MAX / 8)
 
+#define ROWS_SIZE (KNOWN_ROWS_MAX * sizeof(UnwindRow))
 #define SWEEP_AFTER_PROCESSES 64
 
 typedef struct ToldChunk {
@@ -26,6 +29,8 @@ static void known_code_close(KnownCode *known) {
     closep(&known->processes_fd);
     closep(&known->chunks_fd);
     closep(&known->rows_fd);
+    if (known->rows)
+        munmap(TAKE_PTR(known->rows), ROWS_SIZE);
 }
 
 void known_code_free(KnownCode *known) {
@@ -40,6 +45,7 @@ void known_code_free(KnownCode *known) {
 
 int known_code_open(KnownCode *known, Error *error) {
     LIBBPF_OPTS(bpf_map_create_opts, growing, .map_flags = BPF_F_NO_PREALLOC);
+    LIBBPF_OPTS(bpf_map_create_opts, mappable, .map_flags = BPF_F_MMAPABLE);
 
     if (known_code_is_open(known))
         return 0;
@@ -52,7 +58,13 @@ int known_code_open(KnownCode *known, Error *error) {
                                               sizeof(KnownChunk), KNOWN_CHUNKS_MAX, NULL);
     if (r >= 0)
         r = known->rows_fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, "tacho_rows", sizeof(uint32_t),
-                                            sizeof(UnwindRow), KNOWN_ROWS_MAX, NULL);
+                                            sizeof(UnwindRow), KNOWN_ROWS_MAX, &mappable);
+    if (r >= 0) {
+        void *rows = mmap(NULL, ROWS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, known->rows_fd, 0);
+
+        r = rows == MAP_FAILED ? negative_errno() : 0;
+        known->rows = r < 0 ? NULL : rows;
+    }
     if (r < 0) {
         known_code_close(known);
         return programs_explain(r, error);
@@ -91,12 +103,9 @@ static void known_code_tell_chunk(KnownCode *known, const Mapping *mapping, uint
 
     uint64_t first = known_code_make_room(known, rows->n_rows);
     KnownChunk chunk = {first % KNOWN_ROWS_MAX, rows->n_rows};
-    uint32_t indexes[CHUNK_SIZE], n = chunk.n_rows;
 
-    for (uint32_t i = 0; i < n; i++)
-        indexes[i] = chunk.first_row + i;
-    if (bpf_map_update_batch(known->rows_fd, indexes, rows->rows, &n, NULL) < 0 ||
-        bpf_map_update_elem(known->chunks_fd, &key, &chunk, BPF_ANY) < 0)
+    memcpy(known->rows + chunk.first_row, rows->rows, chunk.n_rows * sizeof(UnwindRow));
+    if (bpf_map_update_elem(known->chunks_fd, &key, &chunk, BPF_ANY) < 0)
         return;
 
     known->told[known->n_told++ % KNOWN_CHUNKS_MAX] = (ToldChunk){key, first};

@@ -13,6 +13,7 @@ typedef struct KnownCode {
     Unwinder *unwinder;
     const ProcessTable *table;
     int processes_fd, chunks_fd, rows_fd; /* -1 until known_code_open() */
+    UnwindRow *rows;                      /* that map's memory */
 
     U64Map processes; /* pid → a digest of what was told */
     size_t n_processes_swept;
