@@ -184,6 +184,9 @@ int inspector_call(Inspector *inspector, const InspectorCall *call, Buffer *repl
     Patience patience = {0};
     int result = 0;
 
+    /* Many quick calls hold the rings up as long as one slow one. */
+    waiter_tick(&inspector->waiter);
+
     int r = inspector_ensure(inspector, reply);
     if (r >= 0)
         r = inspector_send(inspector, call, &patience);

@@ -94,7 +94,9 @@ void merge_spill(Merge *merge) {
         Ring *ring = &source->ring;
         size_t before = ring_queued(ring);
 
-        if (queued >= (ring->marks_full ? QUEUED_MAX : QUEUED_SAMPLES_MAX))
+        ring_refresh(ring);
+        if (ring->marks_full ? queued >= QUEUED_MAX
+                             : queued >= QUEUED_SAMPLES_MAX || ring_filled(ring) < ring->size / 8)
             continue;
 
         source->n_shed_stacks +=

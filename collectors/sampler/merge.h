@@ -32,8 +32,9 @@ void merge_remove(Merge *merge, MergeSource *source);
  * such as a mapping, was in its ring before the sample was taken, so none of that comes late. */
 void merge_drain(Merge *merge, uint64_t horizon);
 
-/* Empties the rings into bounded queues, for when handling has to wait. Under pressure it sheds
- * stack depth, and then leaves samples to overflow their rings, where the kernel counts them. */
+/* Empties rings that are filling into bounded queues, for when handling has to wait. Under pressure
+ * it sheds stack depth, and then leaves samples to overflow their rings, where the kernel counts
+ * them. */
 void merge_spill(Merge *merge);
 
 /* Shows, in no order, the task records that are still to be delivered, up to this instant; or

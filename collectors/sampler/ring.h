@@ -42,6 +42,11 @@ void ring_pop(Ring *ring, void *into);
  * many copies that cut short. */
 unsigned ring_spill(Ring *ring, size_t stack_max);
 
+/* As of the last refresh. */
+static inline size_t ring_filled(const Ring *ring) {
+    return ring->head - ring->tail;
+}
+
 static inline size_t ring_queued(const Ring *ring) {
     return ring->queue.size - ring->queue_at;
 }
