@@ -37,6 +37,7 @@ struct Tap {
     int cgroup_fd;
     bool enabled, missed_thread;
     uint64_t n_dropped;
+    CpuSet unready; /* listed as online, which a CPU is before it takes events */
     U64Map cpus;    /* number → TapCpu */
     U64Map indexes; /* the kernel's id → 1 + index of the event; unused for a single event */
 };
@@ -194,10 +195,14 @@ static int tap_add_cpu(Tap *tap, int number, Error *error) {
     for (size_t i = 0; i < MAX(target->n_tids, 1); i++) {
         int r = tap_cpu_open_events(cpu, target->n_tids > 0 ? target->tids[i] : -1, error);
 
-        /* The thread has exited, or the CPU has gone, since it was listed. */
+        /* The thread has exited since it was listed. */
         tap->missed_thread |= r == -ESRCH;
-        if (r == -ESRCH || (r == -ENODEV && tap->enabled))
+        if (r == -ESRCH)
             continue;
+        if (r == -ENODEV && tap->enabled) {
+            cpuset_add(&tap->unready, number);
+            return 0;
+        }
         if (r < 0)
             return r;
     }
@@ -341,6 +346,7 @@ int tap_follow_cpus(Tap *tap, const CpuSet *online, Error *error) {
     if (tap->config.target.n_tids > 0)
         return 0;
 
+    tap->unready = (CpuSet){0};
     for (int cpu = 0; cpu < CPUS_MAX; cpu++)
         if (!cpuset_has(online, cpu) && u64map_get(&tap->cpus, cpu))
             tap_remove_cpu(tap, cpu);
@@ -364,7 +370,7 @@ static bool tap_cpu_stopped(TapCpu *cpu) {
 }
 
 int tap_revive(Tap *tap, Error *error) {
-    CpuSet stopped = {0};
+    CpuSet stopped = {0}, wanted = TAKE_STRUCT(tap->unready);
 
     U64MAP_FOREACH(entry, &tap->cpus)
         if (tap_cpu_stopped(entry->pointer))
@@ -373,11 +379,13 @@ int tap_revive(Tap *tap, Error *error) {
     CPUSET_FOREACH(cpu, &stopped)
         if (tap->config.target.n_tids > 0)
             tap_cpu_control(u64map_get_pointer(&tap->cpus, cpu), PERF_EVENT_IOC_ENABLE);
-        else
+        else {
             tap_remove_cpu(tap, cpu);
+            cpuset_add(&wanted, cpu);
+        }
 
-    int r = tap_add_cpus(tap, &stopped, error);
-    return r < 0 ? r : cpuset_next(&stopped, 0) >= 0;
+    int r = tap_add_cpus(tap, &wanted, error);
+    return r ?: cpuset_next(&stopped, 0) >= 0;
 }
 
 void tap_take_totals(Tap *tap, TapTotals *totals) {

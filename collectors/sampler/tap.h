@@ -54,7 +54,8 @@ void tap_settle(Tap *tap);
 
 /* Call these after a drain. They return 1 if some CPU went unrecorded since the previous call. The
  * first follows a change in the online CPUs. The second finds events that have stopped: their CPU
- * was away for a moment, or a pinned event lost its counter. */
+ * was away for a moment, or a pinned event lost its counter. It also retries CPUs that were not
+ * ready. */
 int tap_follow_cpus(Tap *tap, const CpuSet *online, Error *error);
 int tap_revive(Tap *tap, Error *error);
 

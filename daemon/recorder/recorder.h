@@ -79,8 +79,8 @@ int recording_start(Recorder *recorder, const RecordingRequest *request, Recordi
 /* Keeps every sample up to this instant. RECORDING_STOPPED follows, from the event loop. */
 void recording_stop(Recording *recording);
 
-/* Calls `done` from the event loop, before RECORDING_STOPPED, once the sink has all samples up to
- * this instant or writing them has failed. */
+/* Calls `done` from the event loop once the sink has all samples up to this instant, or writing
+ * them has failed. If the recording is stopping already, that is just after RECORDING_STOPPED. */
 void recording_flush(Recording *recording, void (*done)(void *userdata), void *userdata);
 
 /* Closes the window at this instant and starts the next. */

@@ -18,6 +18,7 @@ foreach name : [
   'schedule',
   'settings',
   'store',
+  'tap',
   'timespan',
   'trigger',
   'symbols',
