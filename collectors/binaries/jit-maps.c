@@ -17,6 +17,7 @@ typedef struct JitMap {
     pid_t pid;
     uint64_t used;
     bool stalled;
+    bool named_first; /* of all that had its pid */
     JitFile file;
     JitIndex index;
 } JitMap;
@@ -24,7 +25,7 @@ typedef struct JitMap {
 struct JitMaps {
     Errands *errands;
     U64Map by_image;
-    U64Map first_named; /* from a pid to the first of its images that had names */
+    U64Map named_pids; /* a bit for each that has ever had names, 64 to an entry */
 };
 
 /* It owns the map and what is wanted until it is done. */
@@ -55,7 +56,7 @@ void jit_maps_free(JitMaps *maps) {
     U64MAP_FOREACH(entry, &maps->by_image)
         map_free(entry->pointer);
     u64map_done(&maps->by_image);
-    u64map_done(&maps->first_named);
+    u64map_done(&maps->named_pids);
     free(maps);
 }
 
@@ -168,11 +169,14 @@ void jit_maps_pick(JitMaps *maps, JitWanted *wanted) {
         map = maps_visit(maps, map, wanted);
     map->used = clock_now();
 
-    uint64_t first_named = u64map_get(&maps->first_named, map->pid);
-    if (!first_named && map->index.n_lines > 0)
-        u64map_put(&maps->first_named, map->pid, wanted->image);
+    uint64_t bits = u64map_get(&maps->named_pids, map->pid / 64);
+    uint64_t bit = UINT64_C(1) << map->pid % 64;
+    if (!(bits & bit) && map->index.n_lines > 0) {
+        u64map_put(&maps->named_pids, map->pid / 64, bits | bit);
+        map->named_first = true;
+    }
 
-    for (size_t i = 0; first_named && first_named != wanted->image && i < wanted->n_spans; i++) {
+    for (size_t i = 0; (bits & bit) && !map->named_first && i < wanted->n_spans; i++) {
         const JitSpan *span = &wanted->spans[i];
         uint64_t birth = MIN(map->index.birth, span->first);
 
