@@ -143,10 +143,15 @@ void kernel_code_apply(KernelCode *kernel, const Record *record) {
         kernel_end_tenant(kernel, tenant, record->time);
 }
 
-static bool regions_hold(const KernelRegions *regions, const KernelRegion *region) {
-    for (size_t i = 0; i < regions->n; i++)
-        if (regions->items[i].start == region->start && streq(regions->items[i].name, region->name))
-            return true;
+/* A module that is rebuilt and loaded again tends to get its old address. */
+static bool modules_hold(const KernelRegions *modules, const Tenant *tenant) {
+    for (size_t i = 0; i < modules->n; i++)
+        if (modules->items[i].start == tenant->region.start &&
+            streq(modules->items[i].name, tenant->region.name)) {
+            BuildId build_id = kernel_probe_build_id(tenant->module);
+
+            return build_id_equal(&build_id, &tenant->region.build_id);
+        }
     return false;
 }
 
@@ -155,7 +160,7 @@ static void kernel_list_modules(KernelCode *kernel, uint64_t now) {
 
     kernel_probe_modules(&modules);
     TENANTS_FOREACH(tenant, kernel)
-        if (tenant_is_present(tenant, KERNEL_MODULE) && !regions_hold(&modules, &tenant->region))
+        if (tenant_is_present(tenant, KERNEL_MODULE) && !modules_hold(&modules, tenant))
             kernel_end_tenant(kernel, tenant, now);
 
     for (size_t i = 0; i < modules.n; i++) {
@@ -264,9 +269,16 @@ static void kernel_take_loose(KernelCode *kernel, uint64_t since) {
 
 static void kernel_read(void *data) {
     KernelCode *kernel = data;
+    PackedSymbols image = TAKE_STRUCT(kernel->kallsyms.image);
 
     kallsyms_done(&kernel->kallsyms);
     kallsyms_read(&kernel->kallsyms, &kernel->cancelled);
+
+    /* The image does not change, so a reading that fails need not cost its names. */
+    if (kernel->kallsyms.start)
+        packed_symbols_done(&image);
+    else
+        kernel->kallsyms.image = image;
     malloc_trim(0);
 }
 

@@ -1,18 +1,16 @@
 /* The symbol notes, and the tables that names are taken from. */
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <link.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
-#include "collectors/binaries/jit-index.h"
+#include "collectors/binaries/jit-maps.h"
 #include "collectors/binaries/kernel.h"
 #include "collectors/binaries/packed-symbols.h"
 #include "common/alloc.h"
 #include "common/clock.h"
 #include "common/elf/elf-functions.h"
-#include "common/sysroot.h"
+#include "tests/unit/tree.h"
 #include "tests/unit/unit.h"
 
 #define SEC NSEC_PER_SEC
@@ -200,33 +198,47 @@ static void test_jit_map_that_is_started_over(void **state) {
     assert_string_equal(name_at(symbol_index_jit(jit->file, 1), 0x1000, 2 * SEC), "aaa");
 }
 
-static char root[] = "/tmp/test-symbols-XXXXXX";
+/* Samples one address of this process, as the program `image`. */
+static const char *jit_sample_own(JitMaps *maps, SymbolIndex *file, uint64_t image) {
+    _cleanup_(buffer_done) Buffer notes = {0};
+    _cleanup_(jit_wanted_done)
+        JitWanted wanted = {.image = image, .use = {.pid = getpid(), .mapped_wall = clock_wall()}};
+    uint64_t now = clock_now();
 
-static void root_write(const char *name, const char *text) {
-    _cleanup_free_ char *path = xasprintf("%s/proc/%s", root, name);
+    *ARRAY_APPEND(wanted.spans, wanted.n_spans) = (JitSpan){0x1000, now, now};
+    jit_maps_pick(maps, &wanted);
+    symbol_list_put(&wanted.symbols, &(SymbolTable){SYMBOLS_JIT, .pid = 1}, &notes);
+    index_add_all(file, &notes);
+    return name_at(symbol_index_jit(file, 1), 0x1000, now);
+}
+
+static void test_jit_names_do_not_pass_to_the_next_program_of_a_pid(void **state) {
+    _cleanup_free_ char *path = xasprintf("/tmp/perf-%d.map", getpid());
     _cleanup_close_ int fd = creat(path, 0600);
+    _cleanup_(errands_done) Errands errands = {0};
+    JitMaps *maps = jit_maps_new(&errands);
+    SymbolIndex *file = symbol_index_new();
 
-    assert_int_equal(io_write_all(fd, text, strlen(text)), 0);
-}
+    dprintf(fd, "1000 10 first\n");
+    assert_string_equal(jit_sample_own(maps, file, 1), "first");
+    unlink(path);
+    usleep(5000);
+    assert_string_equal(jit_sample_own(maps, file, 2), "");
 
-static int root_setup(void **state) {
-    _cleanup_free_ char *proc = xasprintf("%s/proc", mkdtemp(root));
-
-    return mkdir(proc, 0700) ?: sysroot_set(root);
-}
-
-static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *walk) {
-    return remove(path);
-}
-
-static int root_teardown(void **state) {
-    return sysroot_set(NULL) ?: nftw(root, remove_entry, 4, FTW_DEPTH);
+    symbol_index_free(file);
+    jit_maps_free(maps);
 }
 
 static const char *kernel_name(KernelCode *kernel, uint64_t address, uint64_t time) {
     Symbol symbol;
 
     return kernel_code_symbol(kernel, address, time, &symbol) ? symbol.name : "?";
+}
+
+/* Waits out the limit on its rate. */
+static void kernel_look_again(KernelCode *kernel) {
+    usleep(60000);
+    kernel_code_refresh(kernel);
 }
 
 #define IMAGE                                                                                      \
@@ -237,9 +249,10 @@ static void test_kernel_code_comes_and_goes(void **state) {
     _cleanup_(kernel_code_freep) KernelCode *kernel = kernel_code_new();
     uint64_t start = clock_now();
 
-    root_write("modules", "one 8192 0 - Live 0x10000\n");
-    root_write("kallsyms", IMAGE "10100 t late\t[one]\n10000 t early\t[one]\n"
-                                 "90000 t bpf_prog_01_old\t[bpf]\n");
+    tree_put("/proc", "modules", "one 8192 0 - Live 0x10000");
+    tree_put("/proc", "kallsyms",
+             IMAGE "10100 t late\t[one]\n10000 t early\t[one]\n"
+                   "90000 t bpf_prog_01_old\t[bpf]\n");
     assert_int_equal(kernel_code_image(kernel)->end, 0x2000);
     assert_string_equal(kernel_code_image(kernel)->name, "[kernel.kallsyms]_text");
     assert_string_equal(kernel_name(kernel, 0x1100, start), "memcpy");
@@ -256,20 +269,63 @@ static void test_kernel_code_comes_and_goes(void **state) {
     assert_string_equal(kernel_name(kernel, 0x90000, start + 2), "?");
 
     /* Between two looks, it may have been either module. */
-    uint64_t unsure = clock_now(), version = kernel_code_version(kernel);
-    root_write("modules", "two 8192 0 - Live 0x10000\n");
-    root_write("kallsyms", IMAGE "10000 t successor\t[two]\n");
-    while (kernel_code_version(kernel) == version && usleep(10000) == 0)
-        kernel_code_refresh(kernel);
+    uint64_t unsure = clock_now();
+    tree_put("/proc", "modules", "two 8192 0 - Live 0x10000");
+    tree_put("/proc", "kallsyms", IMAGE "10000 t successor\t[two]\n");
+    kernel_look_again(kernel);
     assert_string_equal(kernel_name(kernel, 0x10000, unsure), "?");
     assert_string_equal(kernel_name(kernel, 0x10000, clock_now()), "successor");
     assert_string_equal(kernel_name(kernel, 0x10000, start), "?");
 
     _cleanup_(kernel_code_freep) KernelCode *hidden = kernel_code_new();
-    root_write("modules", "two 8192 0 - Live 0x0000\n");
-    root_write("kallsyms", "0000 T _text\n0000 T _stext\n0000 T memcpy\n0000 T _etext\n");
+    tree_put("/proc", "modules", "two 8192 0 - Live 0x0000");
+    tree_put("/proc", "kallsyms", "0000 T _text\n0000 T _stext\n0000 T memcpy\n0000 T _etext\n");
     assert_int_equal(kernel_code_image(hidden)->start, 0);
     assert_null(kernel_code_find(hidden, 0x1100, start));
+}
+
+static void module_put_build_id(char id) {
+    _cleanup_free_ char *path = xasprintf("%s/sys/module/one/notes/.note.gnu.build-id", tree_root);
+    struct {
+        Elf32_Nhdr header;
+        char name[4], id[4];
+    } note = {{4, 4, NT_GNU_BUILD_ID}, "GNU", {id}};
+
+    tree_put("/sys/module/one/notes", ".note.gnu.build-id", "");
+    _cleanup_close_ int fd = creat(path, 0600);
+    assert_int_equal(io_write_all(fd, &note, sizeof(note)), 0);
+}
+
+static void test_rebuilt_module_at_its_old_address(void **state) {
+    _cleanup_(kernel_code_freep) KernelCode *kernel = kernel_code_new();
+
+    module_put_build_id('a');
+    tree_put("/proc", "modules", "one 8192 0 - Live 0x10000");
+    tree_put("/proc", "kallsyms", IMAGE "10000 t before\t[one]");
+    assert_string_equal(kernel_name(kernel, 0x10000, clock_now()), "before");
+
+    uint64_t serial = kernel_code_find(kernel, 0x10000, clock_now())->serial;
+    kernel_look_again(kernel);
+    assert_int_equal(kernel_code_find(kernel, 0x10000, clock_now())->serial, serial);
+
+    module_put_build_id('b');
+    tree_put("/proc", "kallsyms", IMAGE "10000 t after\t[one]");
+    kernel_look_again(kernel);
+    assert_string_equal(kernel_name(kernel, 0x10000, clock_now()), "after");
+    assert_int_equal(kernel_code_find(kernel, 0x10000, clock_now())->build_id.bytes[0], 'b');
+}
+
+static void test_image_keeps_its_names_when_kallsyms_fails(void **state) {
+    _cleanup_(kernel_code_freep) KernelCode *kernel = kernel_code_new();
+
+    tree_put("/proc", "kallsyms", IMAGE);
+    assert_string_equal(kernel_name(kernel, 0x1100, clock_now()), "memcpy");
+
+    tree_put("/proc", "modules", "one 8192 0 - Live 0x10000");
+    tree_put("/proc", "kallsyms", "");
+    kernel_look_again(kernel);
+    assert_string_equal(kernel_name(kernel, 0x10000, clock_now()), "?");
+    assert_string_equal(kernel_name(kernel, 0x1100, clock_now()), "memcpy");
 }
 
 int aliased(int x);
@@ -323,7 +379,10 @@ int main(void) {
         cmocka_unit_test_setup_teardown(test_jit_later_lines_never_rename_earlier_samples,
                                         jit_setup, jit_teardown),
         cmocka_unit_test_setup_teardown(test_jit_map_that_is_started_over, jit_setup, jit_teardown),
-        cmocka_unit_test_setup_teardown(test_kernel_code_comes_and_goes, root_setup, root_teardown),
+        cmocka_unit_test(test_jit_names_do_not_pass_to_the_next_program_of_a_pid),
+        tree_test(test_kernel_code_comes_and_goes),
+        tree_test(test_rebuilt_module_at_its_old_address),
+        tree_test(test_image_keeps_its_names_when_kallsyms_fails),
         cmocka_unit_test(test_functions_of_this_program),
     };
 
