@@ -82,6 +82,9 @@ int command_daemon(int argc, char **argv) {
     /* The threads allocate little, and an arena each would be mostly waste. */
     mallopt(M_ARENA_MAX, 1);
 
+    /* Left to adapt, this rises with each backlog, whose queues then stay in the heap for good. */
+    mallopt(M_MMAP_THRESHOLD, 512 * KIB);
+
     _cleanup_(strv_freep) char **command_line = NULL;
     strv_append(&command_line, "tacho");
     STRV_FOREACH(word, argv)

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <malloc.h>
 
 #include "collectors/bpf/program.h"
 #include "common/alloc.h"
@@ -12,6 +13,9 @@
 
 /* Flushing, and looking for trouble. This much is what kill -9 can take. */
 #define TEND_INTERVAL NSEC_PER_SEC
+
+/* Giving back to the system what a burst has left free. */
+#define TRIM_INTERVAL NSEC_PER_MINUTE
 
 static_assert(RECORDINGS_MAX <= WATCHERS_MAX, "each recording has a bit in the process table");
 
@@ -110,6 +114,8 @@ static uint64_t recorder_drain_online(Recorder *recorder) {
 static void recorder_tend(Recorder *recorder, uint64_t now) {
     Error error;
 
+    if (now / TRIM_INTERVAL != recorder->tended / TRIM_INTERVAL)
+        malloc_trim(0);
     recorder->tended = now;
     if (recorder->tracker->host)
         recorder_check_tracking(recorder, tap_revive(recorder->tracker->host, &error), &error);
