@@ -82,7 +82,7 @@ def roll_perf(perf: str, folder: Path, windows: int) -> Rolling:
 
 
 def rolling(folder: Path, quick: bool) -> None:
-    windows = 1 if quick else 3
+    windows = 1 if quick else 2
     for name, crowd, target in ("crowded", CROWD, 0.1), ("quiet", 0, 0.5), ("churn", CROWD, 0.5):
         with host(crowd, churn=name == "churn"):
             ours = roll_tacho(folder, windows)

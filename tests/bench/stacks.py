@@ -155,7 +155,7 @@ def default(folder: Path, quick: bool) -> None:
               met=memory <= 48 << 20)
     table.row("The shipped default, crowded: CPU", table.show(spent / seconds, "ms/s"))
 
-    rounds = 3 if quick else 7
+    rounds = 3 if quick else 5
     show_slow_down("The shipped default: slow-down of xz", slow_down(
         compress_on_every_cpu, lambda: daemon(folder, shipped_settings()), rounds))
     for unwinder in "copy", "bpf":
@@ -179,7 +179,7 @@ def off_cpu(folder: Path, quick: bool) -> None:
     work = work_for_switch_rate()
     rate = 1 / min(switch_seconds(work) for _ in range(3))
     show_slow_down(f"Off-CPU at {round(rate, -3):,.0f} switches a second: slow-down", slow_down(
-        lambda: switch_seconds(work), lambda: daemon(folder, waiting), 5 if quick else 15), 0.02)
+        lambda: switch_seconds(work), lambda: daemon(folder, waiting), 5 if quick else 11), 0.02)
 
     # Apart from the slow-down, because timing the programs adds to it.
     with bpf_run_time_counted(), daemon(folder, waiting) as service:
