@@ -11,6 +11,9 @@
 /* A stack copy is followed by how much of it is filled, and the cgroup. */
 #define STACK_END_BEFORE_END (2 * WORD)
 
+#define TRAILER_SIZE (4 * WORD)
+#define KSYMBOL_NAME_AT (3 * WORD)
+
 #define TASK_RECORD_MAX (PATH_MAX + 128)
 
 /* A queue keeps this much memory for the next time. */
@@ -85,6 +88,14 @@ static size_t ring_stack_offset(const Ring *ring) {
     return ring_word(ring, offset - WORD) == ring->stack_size ? offset : 0;
 }
 
+/* The kernel adds to this record's size the trailer of each other session that it has told already,
+ * and leaves those bytes as they were. Taken for a time, they would hold the ring up for ever. */
+static void ksymbol_correct_size(struct perf_event_header *record) {
+    const char *name = (const char *)record + KSYMBOL_NAME_AT;
+
+    record->size = KSYMBOL_NAME_AT + ALIGN_TO(strlen(name) + 1, WORD) + TRAILER_SIZE;
+}
+
 /* Returns whether a stack copy was cut short. */
 static bool ring_take(Ring *ring, size_t stack_max, void *into) {
     size_t size = ((const struct perf_event_header *)ring_at(ring, 0))->size;
@@ -92,6 +103,8 @@ static bool ring_take(Ring *ring, size_t stack_max, void *into) {
 
     if (stack_at == 0) {
         ring_copy(ring, 0, size, into);
+        if (((struct perf_event_header *)into)->type == PERF_RECORD_KSYMBOL)
+            ksymbol_correct_size(into);
         ring->tail += size;
         return false;
     }
@@ -160,8 +173,8 @@ unsigned ring_spill(Ring *ring, size_t stack_max) {
         const struct perf_event_header *header = ring_at(ring, 0);
         struct perf_event_header *copy = buffer_reserve(&ring->queue, header->size);
 
-        last_time = ring_word(ring, record_time_offset(header));
         n_cut += ring_take(ring, stack_max, copy);
+        last_time = *(const uint64_t *)((const uint8_t *)copy + record_time_offset(copy));
         ring->queue.size += copy->size;
     }
     ring_release(ring);

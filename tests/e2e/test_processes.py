@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from acts import (LEFT, LEFT_LIBRARY, RIGHT, RIGHT_LIBRARY, assert_named, parse_burns, perf_samples,
                   samples_by_burn)
-from harness import TACHO, needs_root, run, tacho_json, wait_for
+from harness import TACHO, WORKLOADS, needs_root, run, tacho_json, wait_for
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE,
          "text": True}
@@ -73,6 +73,19 @@ def test_reused_pid(tmp_path):
         "refork", "exec", RIGHT, "burn", "30", "end"])
     assert len({burn.tid for burn in burns}) == 1
     assert_named(samples, burns)
+
+
+@needs_root
+def test_another_recorder_hears_of_a_bpf_program_too(tmp_path):
+    """The kernel then pads the record for one of them with whatever was in its ring."""
+    inner, outer = tmp_path / "inner.data", tmp_path / "outer.data"
+    script = ("for i in $(seq 400); do /bin/true; done; "
+              f"for i in $(seq 10); do {WORKLOADS}/bpf-burn 1 >/dev/null; done; {LEFT} burn 50")
+    record = [TACHO, "record", "--stacks", "frame-pointers", "-o"]
+    burns = parse_burns(run(*record, outer, *record, inner, "taskset", "-c", 0, "sh", "-c",
+                            script).stdout)
+    for path in inner, outer:
+        assert_named(perf_samples(path), burns)
 
 
 @needs_root

@@ -139,8 +139,28 @@ static void test_pressure_sheds_stacks_then_samples_but_not_tasks(void **state) 
     fake_ring_done(&tasks);
 }
 
+static void test_a_ksymbol_that_overstates_its_size_holds_nothing_up(void **state) {
+    uint64_t words[] = {[5] = 7, [8] = UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX};
+    _cleanup_(merge_freep) Merge *merge = NULL;
+    FakeRing ring;
+
+    assert_int_equal(merge_new(&merge), 0);
+    Seen seen = {.merge = merge};
+    add_ring(&ring, &seen, 16 * KIB, true);
+    memcpy(&words[3], "bpf", 4);
+    assert_true(fake_ring_write(&ring, PERF_RECORD_KSYMBOL, words, ELEMENTSOF(words)));
+    assert_true(fake_task(&ring, 8));
+
+    merge_drain(merge, 8);
+    assert_int_equal(seen.last_time, 7);
+    merge_drain(merge, 9);
+    assert_int_equal(seen.n, 2);
+    fake_ring_done(&ring);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_ksymbol_that_overstates_its_size_holds_nothing_up),
         cmocka_unit_test(test_256_cpus_come_out_whole_and_in_order),
         cmocka_unit_test(test_overflow_is_marked_where_it_starts),
         cmocka_unit_test(test_pressure_sheds_stacks_then_samples_but_not_tasks),
