@@ -181,11 +181,15 @@ def test_container_that_has_finished():
 def test_file_system_that_never_answers(start, monkeypatch):
     """The search for the first one's debug file runs into a FUSE mount that nobody serves."""
     script = """if True:
-        import ctypes, os
+        import ctypes, os, time
         fuse = os.open("/dev/fuse", os.O_RDWR)
-        os.set_inheritable(fuse, True)
         options = b"fd=%d,rootmode=40000,user_id=0,group_id=0" % fuse
         assert ctypes.CDLL(None).mount(b"none", b"a/usr", b"fuse", 0, options) == 0
+
+        # Not for ever: behind another recorder's look-up, one cannot even be killed.
+        if os.fork() == 0:
+            time.sleep(15)
+            os._exit(0)
         os.chroot("a")
         os.execv("/app", ["app"])"""
     if not os.path.exists("/dev/fuse"):
