@@ -13,9 +13,11 @@ MACHINES = {"arm64": ("aarch64", 183, "0x00000000414fd0c1"), "s390x": ("s390x", 
 BURNS = ["burn_half", "burn_third", "burn_sixth"]
 
 
-def assert_known_shares(counts):
-    half, third, sixth = (counts[name] for name in BURNS)
-    assert half > third > sixth > 0, counts
+def assert_same_counts(counts, path):
+    """An emulator that is kept waiting drops ticks, so the shares themselves are not known."""
+    rows = tacho_json("report", "--limit", 0, path)["events"][0]["rows"]
+    ours = {row["name"]: row["self_samples"] for row in rows}
+    assert all(counts[name] == ours[name] > 0 for name in BURNS), (counts, ours)
 
 
 @pytest.mark.parametrize("compress", ["", "-z"])
@@ -38,7 +40,7 @@ def test_a_guests_file_is_read_here(foreign, compress, tmp_path):
     assert leaves >= set(BURNS)
     for perf in ("perf", new_perf()):
         assert perf_sample_count(path, perf) == info["samples"]
-        assert_known_shares(perf_functions(path, tmp_path, perf))
+        assert_same_counts(perf_functions(path, tmp_path, perf), path)
     if not compress:
         assert perfparser_sample_count(path) == info["samples"]
 
@@ -84,7 +86,7 @@ def test_a_file_from_here_is_read_in_a_guest(foreign, tmp_path):
         perf --buildid-dir host-symbols report --stdio --no-children -g none -F sample,sym \\
             -i host.data""").stdout
     counts = {name: int(n) for n, name in re.findall(r"(\d+) +\[\.\] (\S+)", report)}
-    assert_known_shares(counts)
+    assert_same_counts(counts, path)
 
 
 def test_two_dies_are_described_as_perf_describes_them(amd64):

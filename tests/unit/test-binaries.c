@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <link.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/sysmacros.h>
 
 #include "collectors/binaries/binary-private.h"
@@ -52,10 +51,8 @@ static int teardown(void **state) {
     return rmdir(f->folder);
 }
 
-/* User-mode emulators refuse seccomp. */
 static Fixture *fixture_or_skip(void **state) {
-    if (prctl(PR_GET_SECCOMP) < 0)
-        skip();
+    skip_if_emulated();
     return *state;
 }
 

@@ -213,6 +213,8 @@ static const char *jit_sample_own(JitMaps *maps, SymbolIndex *file, uint64_t ima
 }
 
 static void test_jit_names_do_not_pass_to_the_next_program_of_a_pid(void **state) {
+    skip_if_emulated();
+
     _cleanup_free_ char *path = xasprintf("/tmp/perf-%d.map", getpid());
     _cleanup_close_ int fd = creat(path, 0600);
     _cleanup_(errands_done) Errands errands = {0};

@@ -7,6 +7,16 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <sys/prctl.h>
+
+/* User-mode emulators refuse seccomp, and make up parts of /proc. */
+#define skip_if_emulated()                                                                         \
+    do {                                                                                           \
+        if (prctl(PR_GET_SECCOMP) < 0) {                                                           \
+            print_message("this needs a real kernel, not a user-mode emulator\n");                 \
+            skip();                                                                                \
+        }                                                                                          \
+    } while (0)
 
 /* A seeded generator, so that a property test fails the same way twice. */
 static inline uint64_t random_next(uint64_t *state) {
