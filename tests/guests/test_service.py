@@ -118,6 +118,15 @@ def test_processes_that_are_gone_at_once_are_named_from_inside_the_sandbox(host)
     assert "burn_right" in leaves(host.get("out.data"))
 
 
+def test_bpf_loads_inside_the_sandbox(host):
+    host.run(f"""
+        systemd-run -q -u test-burn {BURN_FOREVER}
+        tacho capture --unwinder bpf --off-cpu -F 99 -d 3s -o out.data""")
+    info = tacho_json("info", host.get("out.data"))
+    assert info["quality"]["stacks_bpf"] > 0
+    assert "offcpu-time" in {event["name"] for event in info["events"] if event["samples"] > 0}
+
+
 def test_reload_applies_good_settings_and_refuses_bad_ones(host):
     pid = show(host, "MainPID")
     write(host, SETTINGS, "[Recording extra]\nFrequency=19")
