@@ -50,7 +50,7 @@ class Shipping:
 @pytest.fixture
 def shipping(tmp_path, spawn):
     if not shutil.which("micromamba"):
-        pytest.skip("the S3 server comes from conda-forge, and micromamba is not installed")
+        pytest.skip("the S3 server needs micromamba, which is not installed")
     (tmp_path / "server" / "profiles").mkdir(parents=True)
     log = tmp_path / "server.log"
     log.touch()
