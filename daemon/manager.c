@@ -17,6 +17,10 @@
 #include "daemon/metrics.h"
 #include "daemon/status.h"
 
+/* A child that a killed daemon was just starting holds its socket and lock until it has run. */
+#define CLAIM_PATIENCE (2 * NSEC_PER_SEC)
+#define CLAIM_PAUSE_USEC 50000
+
 void manager_review(Manager *manager) {
     sd_event_source_set_enabled(manager->review, SD_EVENT_ONESHOT);
 }
@@ -161,6 +165,18 @@ static int process_prepare(Error *error) {
     return r;
 }
 
+/* The socket comes first, so that a second daemon is refused before it touches any file. */
+static int manager_claim(Manager *manager, Error *error) {
+    for (uint64_t deadline = clock_now() + CLAIM_PATIENCE;; usleep(CLAIM_PAUSE_USEC)) {
+        int r = manager->control ? 0 : control_new(manager, &manager->control, error);
+        if (r >= 0)
+            r = store_new(manager->context.loop, &manager->settings, on_window_lost, manager,
+                          &manager->context.store, error);
+        if ((r != -EADDRINUSE && r != -EBUSY) || clock_now() >= deadline)
+            return r;
+    }
+}
+
 static int manager_start(Manager *manager, Error *error) {
     RollingContext *context = &manager->context;
 
@@ -178,11 +194,7 @@ static int manager_start(Manager *manager, Error *error) {
     governor_init(&manager->governor, context);
     manager->governor.budget = manager->settings.cpu_budget;
 
-    /* The socket comes first, so that a second daemon is refused before it touches any file. */
-    r = control_new(manager, &manager->control, error);
-    if (r >= 0)
-        r = store_new(context->loop, &manager->settings, on_window_lost, manager, &context->store,
-                      error);
+    r = manager_claim(manager, error);
     if (r < 0)
         return r;
 

@@ -1,5 +1,6 @@
 """The daemon's everyday life: settings, windows, schedule, reload, and what it tells systemd."""
 
+import fcntl
 import os
 import shutil
 import signal
@@ -222,6 +223,27 @@ def test_second_daemon_is_refused(daemons):
         assert "another daemon" in tacho("daemon", "--config", second.config, status=1).stderr
     first.wait_for_windows(1)
     first.tacho("status")
+
+
+def test_start_waits_for_what_a_dying_daemon_still_holds(daemons):
+    daemon = daemons()
+    daemon.store.mkdir()
+    lock = os.open(daemon.store, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(daemon.socket))
+        listener.listen()
+        listener.settimeout(30)
+        daemon.launch()
+        listener.accept()[0].close()
+
+    def listens():
+        with socket.socket(socket.AF_UNIX) as client:
+            return client.connect_ex(str(daemon.socket)) == 0
+
+    wait_for(listens, "the daemon to take the socket")
+    os.close(lock)
+    daemon.wait_for_windows(1)
 
 
 def test_retention_spans_restarts_and_leaves_other_files_alone(daemons):
