@@ -42,10 +42,10 @@ static int drop_capabilities(void) {
  * filter sets no_new_privs. */
 static int filter_system_calls(void) {
     static const int allowed[] = {
-        SCMP_SYS(brk),    SCMP_SYS(close),        SCMP_SYS(exit_group), SCMP_SYS(madvise),
-        SCMP_SYS(mmap),   SCMP_SYS(mmap2),        SCMP_SYS(mprotect),   SCMP_SYS(mremap),
-        SCMP_SYS(munmap), SCMP_SYS(read),         SCMP_SYS(recvmsg),    SCMP_SYS(restart_syscall),
-        SCMP_SYS(write),  SCMP_SYS(rt_sigreturn),
+        SCMP_SYS(brk),    SCMP_SYS(close),        SCMP_SYS(exit_group),  SCMP_SYS(madvise),
+        SCMP_SYS(mmap),   SCMP_SYS(mmap2),        SCMP_SYS(mprotect),    SCMP_SYS(mremap),
+        SCMP_SYS(munmap), SCMP_SYS(read),         SCMP_SYS(recvmsg),     SCMP_SYS(restart_syscall),
+        SCMP_SYS(write),  SCMP_SYS(rt_sigreturn), SCMP_SYS(sigaltstack),
     };
     _cleanup_(seccomp_releasep) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
 
