@@ -134,7 +134,7 @@ def numbers(folder):
 PROGRAMS = {
     "python3": lambda _: ["/usr/bin/python3", "-c", "import json, re\nfor i in range(60000): "
                           "re.sub('1', 'x', json.dumps(sorted({i: [i] * 20}.items())))"],
-    "xz": lambda folder: ["xz", "-2", "-T2", "-k", numbers(folder)],
+    "xz": lambda folder: ["xz", "-2", "-T2", "-fk", numbers(folder)],
     "sort": lambda folder: ["sort", "-o", "/dev/null", *[numbers(folder)] * 2],
     "cc1": lambda folder: ["env", "-C", folder, "gcc", "-O2", "-S", "-D_GNU_SOURCE", f"-I{SOURCE}",
                            *sorted(SOURCE.glob("collectors/processes/*.c"))],
@@ -151,9 +151,16 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_real_programs_have_whole_stacks(path, tmp_path, name):
-    record(path, "bpf", *PROGRAMS[name](tmp_path), rate=4000)
-    total = counters(path)
-    assert total["stacks_whole"] >= 0.99 * total["stacks"] > 300, total
+    command = PROGRAMS[name](tmp_path)
+
+    # On a busy machine one run can be over before the kernel has the program's rules.
+    for runs in (1, 4, 16):
+        record(path, "bpf", "sh", "-c", 'for _ in $0; do "$@"; done', "x " * runs, *command,
+               rate=4000)
+        total = counters(path)
+        if total["stacks_bpf"] > 0 and total["stacks"] > 300:
+            break
+    assert total["stacks_whole"] >= 0.99 * total["stacks"] > 297, total
     assert 0 < total["stacks_bpf"] < total["stacks"]
 
 
