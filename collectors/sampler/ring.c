@@ -12,6 +12,7 @@
 #define STACK_END_BEFORE_END (2 * WORD)
 
 #define TRAILER_SIZE (4 * WORD)
+#define LOST_COUNT_AT (2 * WORD)
 #define KSYMBOL_NAME_AT (3 * WORD)
 
 #define TASK_RECORD_MAX (PATH_MAX + 128)
@@ -74,6 +75,26 @@ uint64_t ring_next_time(const Ring *ring) {
     if (ring->tail == ring->head)
         return UINT64_MAX;
     return ring_word(ring, record_time_offset(ring_at(ring, 0)));
+}
+
+uint64_t ring_pending_losses(const Ring *ring) {
+    uint64_t n = 0;
+
+    for (size_t at = ring->queue_at; at < ring->queue.size;) {
+        const struct perf_event_header *header = (const void *)(ring->queue.data + at);
+
+        if (header->type == PERF_RECORD_LOST)
+            n += *(const uint64_t *)(ring->queue.data + at + LOST_COUNT_AT);
+        at += header->size;
+    }
+    for (size_t at = 0; at < ring_filled(ring);) {
+        const struct perf_event_header *header = ring_at(ring, at);
+
+        if (header->type == PERF_RECORD_LOST)
+            n += ring_word(ring, at + LOST_COUNT_AT);
+        at += header->size;
+    }
+    return n;
 }
 
 /* Where the oldest record's stack copy starts, or 0 if it has none of the full size. */

@@ -35,6 +35,9 @@ void ring_refresh(Ring *ring);
 /* The time of the oldest record; UINT64_MAX if there is none. */
 uint64_t ring_next_time(const Ring *ring);
 
+/* The sum of the LOST records that are still to be popped. */
+uint64_t ring_pending_losses(const Ring *ring);
+
 /* Moves the oldest record into 64 kB of aligned room, less the unused part of its stack copy. */
 void ring_pop(Ring *ring, void *into);
 

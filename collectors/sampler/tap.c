@@ -215,11 +215,6 @@ static int tap_add_cpu(Tap *tap, int number, Error *error) {
     return 1;
 }
 
-static void tap_remove_cpu(Tap *tap, int number) {
-    tap_cpu_free(u64map_get_pointer(&tap->cpus, number));
-    u64map_remove(&tap->cpus, number);
-}
-
 static void tap_remove_cpus(Tap *tap) {
     U64MAP_FOREACH(entry, &tap->cpus)
         tap_cpu_free(entry->pointer);
@@ -317,20 +312,27 @@ static bool tap_event_read(const TapEvent *event, TapReading *ret) {
     return read(event->fd, ret, sizeof(*ret)) > 0;
 }
 
-static void tap_cpu_settle(TapCpu *cpu) {
+/* Unless this is the `last` time, a ring that is full has its LOST record still to come. */
+static void tap_cpu_settle(TapCpu *cpu, bool last) {
     const TapConfig *config = &cpu->tap->config;
+    Ring *ring = &cpu->source.ring;
     uint64_t lost = 0;
     TapReading reading;
 
     for (size_t i = 0; i < cpu->n_events; i++)
         if (tap_event_read(&cpu->events[i], &reading))
             lost += reading.lost;
-    if (lost <= cpu->n_lost || (cpu->source.ring.was_full && cpu->tap->enabled))
+    if (lost <= cpu->n_lost)
         return;
 
-    Record record = {.type = PERF_RECORD_LOST, .cpu = cpu->cpu, .lost = lost - cpu->n_lost};
-    cpu->n_lost = lost;
-    if (cpu->source.ring.was_full)
+    ring_refresh(ring);
+    uint64_t told = cpu->n_lost + (last ? 0 : ring_pending_losses(ring));
+    if (lost <= told || (ring->was_full && !last))
+        return;
+
+    Record record = {.type = PERF_RECORD_LOST, .cpu = cpu->cpu, .lost = lost - told};
+    cpu->n_lost += record.lost;
+    if (ring->was_full)
         config->handle(config->userdata, &record, 0);
     else
         cpu->tap->n_dropped += record.lost;
@@ -338,7 +340,15 @@ static void tap_cpu_settle(TapCpu *cpu) {
 
 void tap_settle(Tap *tap) {
     U64MAP_FOREACH(entry, &tap->cpus)
-        tap_cpu_settle(entry->pointer);
+        tap_cpu_settle(entry->pointer, !tap->enabled);
+}
+
+static void tap_remove_cpu(Tap *tap, int number) {
+    TapCpu *cpu = u64map_get_pointer(&tap->cpus, number);
+
+    tap_cpu_settle(cpu, true);
+    tap_cpu_free(cpu);
+    u64map_remove(&tap->cpus, number);
 }
 
 int tap_follow_cpus(Tap *tap, const CpuSet *online, Error *error) {

@@ -112,6 +112,27 @@ static void test_overflow_is_marked_where_it_starts(void **state) {
     fake_ring_done(&ring);
 }
 
+static void test_losses_that_wait_in_queue_or_ring_are_seen(void **state) {
+    _cleanup_(merge_freep) Merge *merge = NULL;
+    FakeRing ring;
+
+    assert_int_equal(merge_new(&merge), 0);
+    Seen seen = {.merge = merge};
+    add_ring(&ring, &seen, 16 * KIB, false);
+
+    fake_ring_write(&ring, PERF_RECORD_LOST, (uint64_t[7]){[2] = 30, [4] = 1}, 7);
+    fake_sample(&ring, 2, 0);
+    ring_spill(&ring.source.ring, SIZE_MAX);
+    fake_sample(&ring, 3, 0);
+    fake_ring_write(&ring, PERF_RECORD_LOST, (uint64_t[7]){[2] = 4, [4] = 4}, 7);
+    ring_refresh(&ring.source.ring);
+
+    assert_int_equal(ring_pending_losses(&ring.source.ring), 34);
+    merge_drain(merge, 2);
+    assert_int_equal(ring_pending_losses(&ring.source.ring), 4);
+    fake_ring_done(&ring);
+}
+
 static void test_pressure_sheds_stacks_then_samples_but_not_tasks(void **state) {
     _cleanup_(merge_freep) Merge *merge = NULL;
     FakeRing samples, tasks;
@@ -163,6 +184,7 @@ int main(void) {
         cmocka_unit_test(test_a_ksymbol_that_overstates_its_size_holds_nothing_up),
         cmocka_unit_test(test_256_cpus_come_out_whole_and_in_order),
         cmocka_unit_test(test_overflow_is_marked_where_it_starts),
+        cmocka_unit_test(test_losses_that_wait_in_queue_or_ring_are_seen),
         cmocka_unit_test(test_pressure_sheds_stacks_then_samples_but_not_tasks),
     };
 
