@@ -9,7 +9,7 @@ static void objects_load_symbols(Objects *objects, const Buffer *notes) {
     symbol_index_add_notes(objects->symbols, notes);
 
     for (const SymbolTable *table = NULL; (table = symbol_index_next(objects->symbols, table));)
-        if (table->scope == SYMBOLS_JIT)
+        if (table->scope == SYMBOLS_JIT && symbol_table_has_names(table))
             u64map_put_pointer(&objects->jit_symbols, table->pid, (void *)table);
 
     const SymbolTable *kernel = objects->kernel_symbols = symbol_index_kernel(objects->symbols);

@@ -199,21 +199,25 @@ static int gathered_write_binary(Gathered *gathered, const SymbolTable *table, E
     return gathered_write(gathered, alias, &stub, error);
 }
 
-/* A map has no times, so code whose address was reused is left out. */
+/* A map has no times, so code whose address or pid was reused is left out. */
 static int gathered_write_jit(Gathered *gathered, const SymbolTable *table, Error *error) {
     _cleanup_free_ char *name = xasprintf("perf-%" PRIu32 ".map", table->pid);
     _cleanup_(buffer_done) Buffer map = {0};
+    uint64_t program_start = symbol_table_program_start(table, UINT64_MAX);
 
     for (size_t first = 0, i = 0; first < table->n_symbols; first = i) {
         const Symbol *symbol = &table->symbols[first];
         bool alone = *symbol->name;
+        uint64_t latest = symbol->since;
 
         for (i++; i < table->n_symbols && table->symbols[i].start < table->symbols[i - 1].reach;
-             i++)
+             i++) {
             alone &= streq(table->symbols[i].name, symbol->name);
+            latest = MAX(latest, table->symbols[i].since);
+        }
 
         _cleanup_free_ char *escaped = text_escape(symbol->name);
-        if (alone)
+        if (alone && latest >= program_start)
             buffer_printf(&map, "%" PRIx64 " %" PRIx64 " %s\n", symbol->start,
                           table->symbols[i - 1].reach - symbol->start, escaped);
     }
@@ -242,7 +246,8 @@ int export_symbols(char *const *paths, SymbolSearch *search, const char *folder,
         if (table->scope == SYMBOLS_BINARY && table->build_id.size > 1 && table->n_segments > 0) {
             r = gathered_write_binary(&gathered, table, error);
             counts.n_binaries++;
-        } else if (table->scope == SYMBOLS_JIT && !gathered.many_boots) {
+        } else if (table->scope == SYMBOLS_JIT && !gathered.many_boots &&
+                   symbol_table_has_names(table)) {
             r = gathered_write_jit(&gathered, table, error);
             counts.n_jit_maps++;
         }

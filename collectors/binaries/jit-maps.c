@@ -17,7 +17,6 @@ typedef struct JitMap {
     pid_t pid;
     uint64_t used;
     bool stalled;
-    bool named_first; /* of all that had its pid */
     JitFile file;
     JitIndex index;
 } JitMap;
@@ -25,7 +24,6 @@ typedef struct JitMap {
 struct JitMaps {
     Errands *errands;
     U64Map by_image;
-    U64Map named_pids; /* a bit for each that has ever had names, 64 to an entry */
 };
 
 /* It owns the map and what is wanted until it is done. */
@@ -56,7 +54,6 @@ void jit_maps_free(JitMaps *maps) {
     U64MAP_FOREACH(entry, &maps->by_image)
         map_free(entry->pointer);
     u64map_done(&maps->by_image);
-    u64map_done(&maps->named_pids);
     free(maps);
 }
 
@@ -102,7 +99,7 @@ static JitMap *maps_add(JitMaps *maps, const JitWanted *wanted) {
     for (size_t i = 0; i < wanted->n_spans; i++)
         first = MIN(first, wanted->spans[i].first);
     *map = (JitMap){.pid = wanted->use.pid, .file = JIT_FILE_NONE};
-    map->index.birth = first - MIN(first, BIRTH_MARGIN);
+    map->index.birth = wanted->birth ?: first - MIN(first - 1, BIRTH_MARGIN);
 
     if (maps->by_image.count >= MAPS_MAX)
         maps_remove_oldest(maps);
@@ -147,7 +144,7 @@ static JitMap *maps_visit(JitMaps *maps, JitMap *map, JitWanted *wanted) {
     Visit *visit = NEW(Visit, 1);
 
     *visit = (Visit){map, *wanted};
-    *wanted = (JitWanted){.image = wanted->image, .use = wanted->use};
+    *wanted = (JitWanted){.image = wanted->image, .use = wanted->use, .birth = wanted->birth};
     if (errand_run(maps->errands, visit_run, visit_discard, visit) >= 0) {
         *wanted = visit->wanted;
         free(visit);
@@ -165,23 +162,13 @@ static JitMap *maps_visit(JitMaps *maps, JitMap *map, JitWanted *wanted) {
 void jit_maps_pick(JitMaps *maps, JitWanted *wanted) {
     JitMap *map = u64map_get_pointer(&maps->by_image, wanted->image) ?: maps_add(maps, wanted);
 
+    wanted->birth = wanted->birth ?: map->index.birth;
     if (!map->stalled)
         map = maps_visit(maps, map, wanted);
     map->used = clock_now();
 
-    uint64_t bits = u64map_get(&maps->named_pids, map->pid / 64);
-    uint64_t bit = UINT64_C(1) << map->pid % 64;
-    if (!(bits & bit) && map->index.n_lines > 0) {
-        u64map_put(&maps->named_pids, map->pid / 64, bits | bit);
-        map->named_first = true;
-    }
-
-    for (size_t i = 0; (bits & bit) && !map->named_first && i < wanted->n_spans; i++) {
-        const JitSpan *span = &wanted->spans[i];
-        uint64_t birth = MIN(map->index.birth, span->first);
-
-        symbol_list_add(
-            &wanted->symbols,
-            &(Symbol){.start = span->address, .size = 1, .since = birth - 1, .name = ""});
-    }
+    /* An earlier program's names may be in a window from before a restart, so this is always said.
+     */
+    if (wanted->n_spans > 0)
+        symbol_list_add(&wanted->symbols, &(Symbol){.since = wanted->birth, .name = ""});
 }

@@ -12,6 +12,7 @@ typedef struct JitMaps JitMaps;
 typedef struct JitWanted {
     uint64_t image;
     BinaryUse use;
+    uint64_t birth; /* no symbol of the program is older; 0 until the first look */
     JitSpan *spans;
     size_t n_spans;
     SymbolList symbols;

@@ -249,6 +249,22 @@ const SymbolTable *symbol_index_jit(SymbolIndex *index, uint32_t pid) {
     return table_sort(index_find(index, &(SymbolTable){.scope = SYMBOLS_JIT, .pid = pid}));
 }
 
+uint64_t symbol_table_program_start(const SymbolTable *table, uint64_t time) {
+    uint64_t start = 0;
+
+    for (size_t i = 0; i < table->n_symbols && table->symbols[i].start == 0; i++)
+        if (table->symbols[i].size == 0 && table->symbols[i].since <= time)
+            start = table->symbols[i].since;
+    return start;
+}
+
+bool symbol_table_has_names(const SymbolTable *table) {
+    for (size_t i = 0; i < table->n_symbols; i++)
+        if (*table->symbols[i].name)
+            return true;
+    return false;
+}
+
 const Symbol *symbol_table_find(const SymbolTable *table, uint64_t at, uint64_t time) {
     size_t after = 0;
     const Symbol *best = NULL;
@@ -272,5 +288,5 @@ const Symbol *symbol_table_find(const SymbolTable *table, uint64_t at, uint64_t 
         if (!best || symbol->since > best->since)
             best = symbol;
     }
-    return best;
+    return best && best->since >= symbol_table_program_start(table, time) ? best : NULL;
 }

@@ -62,6 +62,12 @@ const SymbolTable *symbol_index_binary(SymbolIndex *index, const BuildId *build_
 const SymbolTable *symbol_index_kernel(SymbolIndex *index);
 const SymbolTable *symbol_index_jit(SymbolIndex *index, uint32_t pid);
 
+/* In a JIT table, a symbol of no size at address 0 marks the start of a program, and ends all older
+ * symbols. This is the latest such start up to `time`, or 0. */
+uint64_t symbol_table_program_start(const SymbolTable *table, uint64_t time);
+
+bool symbol_table_has_names(const SymbolTable *table);
+
 /* Of the symbols that cover `at` at `time`, the latest and then the innermost. `table` may be NULL.
  */
 const Symbol *symbol_table_find(const SymbolTable *table, uint64_t at, uint64_t time);

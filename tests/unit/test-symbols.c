@@ -225,7 +225,18 @@ static void test_jit_names_do_not_pass_to_the_next_program_of_a_pid(void **state
     assert_string_equal(jit_sample_own(maps, file, 1), "first");
     unlink(path);
     usleep(5000);
-    assert_string_equal(jit_sample_own(maps, file, 2), "");
+    assert_string_equal(jit_sample_own(maps, file, 2), "?");
+
+    /* Nor does a daemon that has started since, and has never seen the first. */
+    SymbolIndex *merged = symbol_index_new();
+    _cleanup_close_ int again = creat(path, 0600);
+    dprintf(again, "1000 10 third\n");
+    assert_string_equal(jit_sample_own(maps, merged, 3), "third");
+    unlink(path);
+    usleep(5000);
+    jit_maps_free(TAKE_VALUE(maps, jit_maps_new(&errands)));
+    assert_string_equal(jit_sample_own(maps, merged, 1), "?");
+    symbol_index_free(merged);
 
     symbol_index_free(file);
     jit_maps_free(maps);
