@@ -21,7 +21,7 @@ MACHINES = {
     "arm64": ("qemu-system-aarch64 -M virt,gic-version=3 -cpu neoverse-n1", "pci", "ttyAMA0"),
     "s390x": ("qemu-system-s390x", "ccw", "ttysclp0"),
 }
-SYSTEMD_OPTIONS = ("systemd.unit=multi-user.target systemd.wants=agent.service "
+SYSTEMD_OPTIONS = ("with_systemd=1 systemd.unit=multi-user.target systemd.wants=agent.service "
                    "systemd.mask=getty.target systemd.mask=timers.target")
 
 
@@ -48,10 +48,11 @@ def must_build(*command, **options):
 
 class Guest:
     """Commands run as root in /work. The workloads are in /workloads, and perf is on the path;
-    so is the tacho under test, unless with_tacho is false."""
+    so is the tacho under test, unless with_tacho is false. An amd64 guest always runs systemd."""
 
-    def __init__(self, arch, folder, smp, with_tacho=True):
+    def __init__(self, arch, folder, smp, with_tacho=True, with_systemd=False):
         self.arch, self.folder, self.smp = arch, folder, smp
+        self.init_options = SYSTEMD_OPTIONS if with_systemd or arch == "amd64" else ""
         self.build = build_for(arch)
         self.shared = folder / "shared"
         self.shared.mkdir()
@@ -95,7 +96,7 @@ class Guest:
         self.qemu = subprocess.Popen(
             ["setpriv", "--pdeathsig", "KILL", *machine.split(), *options.split(),
              "-kernel", rig("kernel", self.arch) / "vmlinuz", "-append",
-             f"console={console} quiet panic=-1 mitigations=off no_timer_check {SYSTEMD_OPTIONS}"],
+             f"console={console} quiet panic=-1 mitigations=off no_timer_check {self.init_options}"],
             cwd=self.folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
         assert self.answer(600) == "ready"
 

@@ -1,7 +1,7 @@
 #!/bin/busybox sh
 # shellcheck shell=dash
 # A guest's first process: mounts the disk and the shared folder, then starts agent.sh, under
-# systemd if the disk has it.
+# systemd if the kernel's command line says so.
 set -e
 /bin/busybox --install -s /bin
 mount -t devtmpfs dev /dev
@@ -18,7 +18,11 @@ mount -t 9p -o trans=virtio,msize=524288 shared shared
 cp /agent.sh .
 cp -a /programs/. .
 
-if [ -e lib/systemd/systemd ]; then
+if [ -n "${with_systemd-}" ]; then
+    if [ ! -e bin/sh ]; then
+        chroot . /bin/busybox sh -c 'mount -t proc proc /proc; /bin/busybox --install -s; umount /proc'
+        : >etc/machine-id
+    fi
     cat >etc/systemd/system/agent.service <<EOF
 [Unit]
 After=multi-user.target

@@ -6,7 +6,7 @@ import pytest
 
 import distribution
 from guest import Guest
-from harness import perf_sample_count, tacho, tacho_json
+from harness import SOURCE, perf_sample_count, tacho, tacho_json
 from judge import folded_stacks, perf_functions, perf_samples
 
 STORE = "/var/lib/tacho"
@@ -118,13 +118,36 @@ def test_processes_that_are_gone_at_once_are_named_from_inside_the_sandbox(host)
     assert "burn_right" in leaves(host.get("out.data"))
 
 
-def test_bpf_loads_inside_the_sandbox(host):
-    host.run(f"""
-        systemd-run -q -u test-burn {BURN_FOREVER}
-        tacho capture --unwinder bpf --off-cpu -F 99 -d 3s -o out.data""")
-    info = tacho_json("info", host.get("out.data"))
+def assert_bpf_records(guest):
+    guest.run(f"systemd-run -q -u test-burn {BURN_FOREVER}")
+
+    # The first capture may be over before an emulated daemon has read the program's rules.
+    guest.wait_for("tacho capture --unwinder bpf --off-cpu -F 99 -d 3s -o out.data && "
+                   "tacho info --json out.data | grep -q stacks_bpf")
+    path = guest.get("out.data")
+    info = tacho_json("info", path)
     assert info["quality"]["stacks_bpf"] > 0
     assert "offcpu-time" in {event["name"] for event in info["events"] if event["samples"] > 0}
+    assert any(stack[-1] == "burn_left" and "_start" in stack for stack in folded_stacks(path))
+
+
+def test_bpf_loads_inside_the_sandbox(host):
+    assert_bpf_records(host)
+
+
+def test_bpf_loads_inside_the_sandbox_on_arm64(tmp_path):
+    with Guest("arm64", tmp_path, "2", with_systemd=True) as guest:
+        write(guest, "/usr/local/etc/tacho/tacho.conf.d/budget.conf", "[Daemon]\nCPUBudget=100%")
+        guest.run(f"""
+            cp {guest.put(SOURCE / "config/tacho.conf")} /usr/local/etc/tacho
+            cp {guest.put(SOURCE / "systemd/tacho.socket")} /etc/systemd/system
+            cp {guest.put(guest.build / "systemd/tacho.service")} /etc/systemd/system
+            systemd-sysusers {guest.put(SOURCE / "systemd/tacho.sysusers")}
+            systemctl daemon-reload
+            systemctl start tacho""")
+        status = guest.run(f"cat /proc/{show(guest, 'MainPID')}/status").stdout
+        assert re.search(r"^Seccomp:\s2", status, re.M) and re.search(r"^Uid:\s[1-9]", status, re.M)
+        assert_bpf_records(guest)
 
 
 def test_reload_applies_good_settings_and_refuses_bad_ones(host):
