@@ -1,8 +1,12 @@
-/* Usage: bare HZ SECONDS FILE
- * The least that a recorder can do: drain the rings, compress, write. Prints the sample count. */
+/* Usage: bare HZ SECONDS FILE [WINDOW_SECONDS]
+ * The least that a recorder can do: drain the rings, compress, write. Prints the sample count.
+ * With windows, it drains only as often as tacho's promises about kill -9 and power cuts demand,
+ * and makes each window last under a name of its own. */
 
 #include <err.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <linux/perf_event.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -14,7 +18,9 @@
 #include <zstd.h>
 
 #define RING_SIZE ((size_t)2 << 20)
+#define USEC_PER_SEC 1000000L
 #define DRAINS_PER_SECOND 10
+#define SECONDS_AT_RISK 2
 
 static struct perf_event_mmap_page *ring_open(int cpu, long frequency) {
     struct perf_event_attr attr = {
@@ -61,24 +67,47 @@ static unsigned long ring_drain(struct perf_event_mmap_page *ring, int fd, ZSTD_
     return n;
 }
 
+static int file_create(const char *path) {
+    return open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+}
+
+static void window_close(int fd, const char *path, long number) {
+    char name[PATH_MAX];
+
+    snprintf(name, sizeof(name), "%s.%ld", path, number);
+    if (fsync(fd) < 0 || close(fd) < 0 || rename(path, name) < 0)
+        err(1, "cannot close a window");
+
+    int folder = open(dirname(name), O_RDONLY | O_CLOEXEC);
+    if (fsync(folder) < 0 || close(folder) < 0)
+        err(1, "cannot close a window");
+}
+
 int main(int argc, char **argv) {
     static struct perf_event_mmap_page *rings[8192];
     int n_cpus = (int)sysconf(_SC_NPROCESSORS_ONLN);
     ZSTD_CCtx *zstd = ZSTD_createCCtx();
     unsigned long n_samples = 0;
 
-    if (argc != 4)
-        errx(2, "usage: bare HZ SECONDS FILE");
+    if (argc != 4 && argc != 5)
+        errx(2, "usage: bare HZ SECONDS FILE [WINDOW_SECONDS]");
 
-    int fd = open(argv[3], O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    long window = argc == 5 ? strtol(argv[4], NULL, 10) * USEC_PER_SEC : 0;
+    long pause = window ? SECONDS_AT_RISK * USEC_PER_SEC : USEC_PER_SEC / DRAINS_PER_SECOND;
+    int fd = file_create(argv[3]);
     ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, 1);
     for (int cpu = 0; cpu < n_cpus; cpu++)
         rings[cpu] = ring_open(cpu, strtol(argv[1], NULL, 10));
 
-    for (long n = strtol(argv[2], NULL, 10) * DRAINS_PER_SECOND; n > 0; n--) {
-        usleep(1000000 / DRAINS_PER_SECOND);
+    for (long time = pause; time <= strtol(argv[2], NULL, 10) * USEC_PER_SEC; time += pause) {
+        usleep(pause);
         for (int cpu = 0; cpu < n_cpus; cpu++)
             n_samples += ring_drain(rings[cpu], fd, zstd);
+        if (window && time % window == 0) {
+            window_close(fd, argv[3], time / window);
+            fd = file_create(argv[3]);
+            ZSTD_CCtx_reset(zstd, ZSTD_reset_session_only);
+        }
     }
     printf("%lu\n", n_samples);
     return 0;

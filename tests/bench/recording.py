@@ -81,18 +81,27 @@ def roll_perf(perf: str, folder: Path, windows: int) -> Rolling:
     return result
 
 
+def roll_bare(folder: Path, windows: int) -> Rolling:
+    with running(BUILD / "tests/bench/bare", 99, 3600, fresh(folder) / "out", WINDOW) as process:
+        return watch(process.pid, windows)
+
+
 def rolling(folder: Path, quick: bool) -> None:
     windows = 1 if quick else 2
     for name, crowd, target in ("crowded", CROWD, 0.1), ("quiet", 0, 0.5), ("churn", CROWD, 0.5):
         with host(crowd, churn=name == "churn"):
             ours = roll_tacho(folder, windows)
             peers = {peer: roll_perf(perf, folder, windows) for peer, perf in PERFS.items()}
+            bare = roll_bare(folder, windows) if name == "quiet" else None
 
         def of(field: str) -> dict[str, float]:
             return {peer: getattr(result, field) for peer, result in peers.items()}
 
         work = f"Rolling at 99 Hz, {name}"
         table.compare(f"{work}: CPU", "ms/s", ours.cpu, of("cpu"), target)
+        if bare:
+            table.compare(f"{work}: CPU, beside the least possible", "ms/s", ours.cpu,
+                          {"bare loop": bare.cpu})
         if name == "crowded":
             table.compare(f"{work}: a window", "kB", ours.size, of("size"), 1 / 50)
             table.compare(f"{work}: memory", "MB", ours.memory, of("memory"), 1 / 2)
