@@ -11,6 +11,9 @@
 /* With the second that a batch waits, this keeps what a power cut takes below ten seconds. */
 #define SYNC_INTERVAL (5 * NSEC_PER_SEC)
 
+/* One drain can fill several batches. */
+#define SPARES_MAX 4
+
 #define HOST_INFO_LIFETIME (10 * NSEC_PER_MINUTE)
 
 struct Spool {
@@ -20,7 +23,8 @@ struct Spool {
     /* The event loop's. */
     size_t queued;
     uint64_t progressed;
-    Buffer spare; /* saves growing, and faulting in, a new buffer for each batch */
+    Buffer spares[SPARES_MAX]; /* save growing, and faulting in, a new buffer for each batch */
+    size_t n_spares;
 
     /* The disk thread's. */
     PerfHeader header;
@@ -50,7 +54,8 @@ void spool_free(Spool *spool) {
 
     worker_free(spool->worker);
     perf_header_done(&spool->header);
-    buffer_done(&spool->spare);
+    while (spool->n_spares > 0)
+        buffer_done(&spool->spares[--spool->n_spares]);
     free(spool);
 }
 
@@ -87,7 +92,7 @@ static int spool_open(Spool *spool, const SpoolJob *job, Error *error) {
     if (spool->fd < 0)
         return spool->fd;
 
-    spool->header.reference_time = job->window;
+    spool->synced = spool->header.reference_time = job->window;
     spool->header.reference_wall = job->start_wall;
     r = journal_create(spool->fd, &spool->header, config->compress, &spool->journal);
     return r < 0 ? write_failed(r, error) : 0;
@@ -151,8 +156,10 @@ static void spool_job_done(void *data) {
 
     /* One that a burst has left far too large is not worth its memory. */
     Buffer *records = &job->batch.records;
-    if (!spool->spare.data && records->size >= records->capacity / 4)
-        spool->spare = TAKE_STRUCT(*records);
+    if (spool->n_spares < SPARES_MAX && records->size > records->capacity / 4) {
+        records->size = 0;
+        spool->spares[spool->n_spares++] = TAKE_STRUCT(*records);
+    }
     journal_batch_done(&job->batch);
 }
 
@@ -164,8 +171,8 @@ void spool_submit(Spool *spool, const SpoolJob *job, JournalBatch *batch) {
     copy->start_wall = clock_wall() - (now - job->window);
     copy->batch = TAKE_STRUCT(*batch);
 
-    spool->spare.size = 0;
-    batch->records = TAKE_STRUCT(spool->spare);
+    if (spool->n_spares > 0)
+        batch->records = spool->spares[--spool->n_spares];
 
     if (spool->queued == 0)
         spool->progressed = now;
