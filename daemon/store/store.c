@@ -124,8 +124,9 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
     return 0;
 }
 
+/* Closing a window makes several changes, and the timer's slack gathers them into one round. */
 static int on_changes(sd_event_source *source, int fd, uint32_t events, void *userdata) {
-    store_tidy(userdata);
+    timer_set(((Store *)userdata)->timer, 0);
     return 0;
 }
 
