@@ -9,8 +9,25 @@
 /* Mappings are aligned at least to this on every architecture. */
 #define PACKED_UNIT 4096
 
+/* Binaries that are mapped side by side were mostly allocated so, too. */
+static void packed_put_binary(Buffer *packed, const Binary *binary, uintptr_t *previous) {
+    int64_t step = (int64_t)((uintptr_t)binary - TAKE_VALUE(*previous, (uintptr_t)binary));
+
+    buffer_put_varint(packed, (uint64_t)step << 1 ^ (step < 0 ? UINT64_MAX : 0));
+}
+
+static Binary *packed_take_binary(Cursor *cursor, uintptr_t *previous) {
+    uint64_t step = cursor_varint(cursor);
+    Binary *binary;
+
+    *previous += step >> 1 ^ -(step & 1);
+    memcpy(&binary, previous, sizeof(*previous));
+    return binary;
+}
+
 void process_pack_mappings(Process *process) {
     _cleanup_(buffer_done) Buffer packed = {0};
+    uintptr_t binary = 0;
     uint64_t end = 0;
 
     if (process->n_mappings == 0)
@@ -23,7 +40,7 @@ void process_pack_mappings(Process *process) {
         buffer_put_varint(&packed, (mapping->start - end) / PACKED_UNIT);
         buffer_put_varint(&packed, (mapping->end - mapping->start) / PACKED_UNIT);
         buffer_put_varint(&packed, mapping->offset / PACKED_UNIT);
-        buffer_put(&packed, &mapping->binary, sizeof(Binary *));
+        packed_put_binary(&packed, mapping->binary, &binary);
         end = mapping->end;
     }
     free(TAKE_PTR(process->mappings));
@@ -37,6 +54,7 @@ static void process_unpack_mappings(Process *process) {
 
     _cleanup_free_ uint8_t *packed = TAKE_PTR(process->packed);
     Cursor cursor = {.at = packed, .left = SIZE_MAX};
+    uintptr_t binary = 0;
     uint64_t end = 0;
 
     process->n_mappings = cursor_varint(&cursor);
@@ -47,7 +65,7 @@ static void process_unpack_mappings(Process *process) {
         mapping->start = end + cursor_varint(&cursor) * PACKED_UNIT;
         mapping->end = end = mapping->start + cursor_varint(&cursor) * PACKED_UNIT;
         mapping->offset = cursor_varint(&cursor) * PACKED_UNIT;
-        cursor_copy(&cursor, &mapping->binary, sizeof(Binary *));
+        mapping->binary = packed_take_binary(&cursor, &binary);
         mapping->since = process->scanned;
         mapping->scanned = true;
     }

@@ -65,7 +65,7 @@ void process_add_mapping(Process *process, const Mapping *mapping);
 void process_copy_mappings(Process *process, Process *from);
 void process_clear_mappings(Process *process);
 
-/* Keeps the mappings of a process that has just been scanned in a third of the room. Most of a
+/* Keeps the mappings of a process that has just been scanned in a fifth of the room. Most of a
  * host's processes are never sampled. */
 void process_pack_mappings(Process *process);
 
