@@ -10,6 +10,7 @@ sources += files(
   'host-info.c',
   'io.c',
   'log.c',
+  'memory.c',
   'metric-expr.c',
   'number.c',
   'output-file.c',

@@ -8,6 +8,7 @@
 #include "collectors/unwind/tables.h"
 #include "common/io.h"
 #include "common/log.h"
+#include "common/memory.h"
 
 static InspectionHandler *const handlers[N_INSPECTIONS] = {
     [INSPECT_DIGEST] = inspect_digest,
@@ -96,6 +97,7 @@ int inspector_main(int argc, char **argv) {
     elf_version(EV_CURRENT);
 
     int r = sandbox_enter();
+    memory_shed();
     if (respond(r, &(Buffer){0}) && r >= 0)
         while (serve(slots))
             continue;

@@ -68,7 +68,7 @@ static void reader_add_to_image(Reader *reader, const Line *line) {
         result->start = line->address;
         result->anchor = streq(line->name, "_text") ? "_text" : "_stext";
     }
-    if (streq(line->name, "_etext"))
+    if (*line->name == '_' && streq(line->name, "_etext"))
         result->end = line->address;
     else if (!line_is_function(line))
         return;

@@ -1,21 +1,20 @@
 #include "collectors/binaries/kernel.h"
 
-#include <fcntl.h>
 #include <malloc.h>
 
 #include "collectors/binaries/errand.h"
 #include "collectors/binaries/kallsyms.h"
 #include "collectors/binaries/kernel-probe.h"
 #include "collectors/binaries/symbol-cache.h"
+#include "collectors/host/hotplug.h"
 #include "common/alloc.h"
-#include "common/sysroot.h"
 
 #define REFRESH_INTERVAL (50 * NSEC_PER_MSEC)
 
 /* No refresh for this long means that nobody was recording, and so that KSYMBOL records were
  * missed.
  */
-#define UNWATCHED_AFTER (2 * NSEC_PER_SEC)
+#define UNWATCHED_AFTER (3 * NSEC_PER_SEC)
 
 /* For samples that are still on their way. */
 #define DEPARTED_KEPT (30 * NSEC_PER_SEC)
@@ -44,8 +43,7 @@ struct KernelCode {
     SymbolCache cache;
 
     uint64_t refreshed;
-    int uevents_fd;
-    char uevents[24];    /* their count, as text */
+    Hotplug hotplug;
     uint64_t bpf_listed; /* at most once a refresh */
     uint32_t last_bpf_id;
     bool bpf_denied;
@@ -54,7 +52,6 @@ struct KernelCode {
 KernelCode *kernel_code_new(void) {
     KernelCode *kernel = NEW(KernelCode, 1);
 
-    kernel->uevents_fd = -1;
     kernel->image.serial = ++kernel->serial;
     return kernel;
 }
@@ -76,7 +73,7 @@ void kernel_code_free(KernelCode *kernel) {
     free((char *)kernel->image.name);
     kallsyms_done(&kernel->kallsyms);
     symbol_cache_done(&kernel->cache);
-    closep(&kernel->uevents_fd);
+    hotplug_done(&kernel->hotplug);
     free(kernel);
 }
 
@@ -176,18 +173,6 @@ static void kernel_list_modules(KernelCode *kernel, uint64_t now) {
     }
 }
 
-/* A module announces its coming and going, and that count is far cheaper to read than the list. */
-static bool kernel_had_uevents(KernelCode *kernel) {
-    char count[sizeof(kernel->uevents)] = "";
-
-    if (kernel->uevents_fd < 0)
-        kernel->uevents_fd = sysroot_open(O_RDONLY, "/sys/kernel/uevent_seqnum");
-    if (pread(kernel->uevents_fd, count, sizeof(count) - 1, 0) > 0 && streq(count, kernel->uevents))
-        return false;
-    memcpy(kernel->uevents, count, sizeof(count));
-    return true;
-}
-
 /* A recording of chosen processes gets no KSYMBOL records for what others load. */
 static void kernel_list_new_bpf(KernelCode *kernel) {
     _cleanup_(kernel_regions_done) KernelRegions programs = {0};
@@ -229,7 +214,7 @@ void kernel_code_refresh(KernelCode *kernel) {
             if (tenant_is_present(tenant, KERNEL_KSYMBOL))
                 kernel_end_tenant(kernel, tenant, kernel->refreshed);
     }
-    if (kernel_had_uevents(kernel))
+    if (hotplug_happened(&kernel->hotplug))
         kernel_list_modules(kernel, now);
     kernel_forget_departed(kernel, now);
     kernel->refreshed = now;
@@ -286,7 +271,7 @@ static void kernel_read(void *data) {
 static void kernel_start_reading(KernelCode *kernel) {
     uint64_t now = clock_now();
 
-    kernel_had_uevents(kernel);
+    hotplug_happened(&kernel->hotplug);
     kernel_list_modules(kernel, now);
     kernel->refreshed = now;
     TENANTS_FOREACH(tenant, kernel)
@@ -419,6 +404,13 @@ bool kernel_code_symbol(KernelCode *kernel, uint64_t address, uint64_t time, Sym
     ret->since = tenant->region.since;
     ret->module = tenant->module;
     return true;
+}
+
+void kernel_code_compress(KernelCode *kernel) {
+    if (kernel->reading)
+        return;
+    packed_symbols_compress(&kernel->kallsyms.image);
+    packed_symbols_compress(&kernel->kallsyms.modules);
 }
 
 uint64_t kernel_code_version(const KernelCode *kernel) {

@@ -50,5 +50,8 @@ void kernel_code_apply(KernelCode *kernel, const Record *record);
  */
 void kernel_code_refresh(KernelCode *kernel);
 
+/* Trades some time for most of the symbols' memory. */
+void kernel_code_compress(KernelCode *kernel);
+
 /* Changes whenever an address may have changed its meaning. */
 uint64_t kernel_code_version(const KernelCode *kernel);

@@ -11,25 +11,15 @@ typedef struct Extent {
 } Extent;
 
 static void table_close_block(PackedSymbols *table) {
-    _cleanup_(buffer_done) Buffer block = {0};
+    size_t offset = table->data.size;
 
     if (table->extents.size == 0)
         return;
-    buffer_put_u32(&block, table->extents.size / sizeof(Extent));
-    buffer_put(&block, table->extents.data, TAKE_VALUE(table->extents.size, 0));
-    buffer_put(&block, table->names.data, TAKE_VALUE(table->names.size, 0));
-
-    if (!table->compressor)
-        table->compressor = must_allocate(ZSTD_createCCtx());
-    size_t room = ZSTD_compressBound(block.size);
-    size_t size = ZSTD_compressCCtx(table->compressor, buffer_reserve(&table->data, room), room,
-                                    block.data, block.size, 1);
-    if (ZSTD_isError(size))
-        return;
-
+    buffer_put_u32(&table->data, table->extents.size / sizeof(Extent));
+    buffer_put(&table->data, table->extents.data, TAKE_VALUE(table->extents.size, 0));
+    buffer_put(&table->data, table->names.data, TAKE_VALUE(table->names.size, 0));
     *ARRAY_APPEND(table->blocks, table->n_blocks) =
-        (PackedBlock){table->first, table->data.size, size};
-    table->data.size += size;
+        (PackedBlock){table->first, offset, table->data.size - offset};
 }
 
 void packed_symbols_add(PackedSymbols *table, uint64_t start, uint64_t end, const char *name) {
@@ -47,9 +37,27 @@ void packed_symbols_add(PackedSymbols *table, uint64_t start, uint64_t end, cons
 
 void packed_symbols_finish(PackedSymbols *table) {
     table_close_block(table);
-    ZSTD_freeCCtx(TAKE_PTR(table->compressor));
     buffer_done(&table->extents);
     buffer_done(&table->names);
+}
+
+void packed_symbols_compress(PackedSymbols *table) {
+    if (table->n_blocks == 0 || TAKE_VALUE(table->compressed, true))
+        return;
+
+    _cleanup_(buffer_done) Buffer plain = TAKE_STRUCT(table->data);
+    ZSTD_CCtx *compressor = must_allocate(ZSTD_createCCtx());
+
+    for (PackedBlock *block = table->blocks; block < table->blocks + table->n_blocks; block++) {
+        size_t room = ZSTD_compressBound(block->size);
+        size_t size = ZSTD_compressCCtx(compressor, buffer_reserve(&table->data, room), room,
+                                        plain.data + block->offset, block->size, 1);
+
+        block->offset = table->data.size;
+        block->size = ZSTD_isError(size) ? 0 : size;
+        table->data.size += block->size;
+    }
+    ZSTD_freeCCtx(compressor);
     table->data.data = xreallocarray(table->data.data, table->data.size, 1);
     table->data.capacity = table->data.size;
 }
@@ -65,6 +73,9 @@ void packed_symbols_done(PackedSymbols *table) {
 
 static Cursor table_unpack(PackedSymbols *table, const PackedBlock *block) {
     Buffer *unpacked = &table->unpacked;
+
+    if (!table->compressed || block->size == 0)
+        return (Cursor){.at = table->data.data + block->offset, .left = block->size};
 
     if (TAKE_VALUE(table->open, block) != block) {
         const void *packed = table->data.data + block->offset;

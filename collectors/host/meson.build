@@ -7,5 +7,6 @@ sources += files(
   'cpuinfo.c',
   'gauge.c',
   'host.c',
+  'hotplug.c',
   'topology.c',
 )

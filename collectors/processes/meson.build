@@ -1,6 +1,7 @@
 sources += files(
   'cgroup-names.c',
   'process.c',
+  'doorbell.c',
   'process-scan.c',
   'process-table.c',
   'procfs.c',

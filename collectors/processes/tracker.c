@@ -13,6 +13,7 @@
 static void tracker_handle(void *userdata, Record *record, size_t event) {
     Tracker *tracker = userdata;
 
+    tracker->changed = MAX(tracker->changed, record->time);
     switch (record->type) {
     case PERF_RECORD_CGROUP:
         cgroup_names_add(&tracker->cgroups, record->cgroup.id, record->cgroup.path);
@@ -123,6 +124,7 @@ static int tracker_open(Tracker *tracker, const TapTarget *target, const CpuSet 
         return r;
 
     tap_enable(*ret);
+    tracker->changed = clock_now();
     process_table_doubt(&tracker->processes, clock_now());
     return 0;
 }

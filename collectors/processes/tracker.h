@@ -18,6 +18,7 @@ typedef struct Tracker {
     EventList events;
     Tap *host; /* NULL until the whole host is followed */
     uint64_t n_lost;
+    uint64_t changed; /* the time of the latest record */
 } Tracker;
 
 Tracker *tracker_new(Merge *merge);

@@ -238,15 +238,21 @@ static double attr_rate(const struct perf_event_attr *attr) {
     return attr_is_clock(attr) ? (double)NSEC_PER_SEC / (double)attr->sample_period : RATE_UNKNOWN;
 }
 
-size_t sampler_plan_ring_size(const SamplerPlan *plan, double factor, unsigned n_cpus) {
-    size_t size = RING_SIZE_MIN, limit = MIN(RING_SIZE_MAX, RINGS_SIZE_MAX / MAX(n_cpus, 1));
-    double wanted = 0;
+double sampler_plan_byte_rate(const SamplerPlan *plan, double factor) {
+    double rate = 0;
 
     for (size_t i = 0; i < plan->events.n_events; i++) {
         const struct perf_event_attr *attr = &plan->events.events[i].attr;
 
-        wanted += attr_rate(attr) * factor * (SAMPLE_SIZE_TYPICAL + attr->sample_stack_user);
+        rate += attr_rate(attr) * factor * (SAMPLE_SIZE_TYPICAL + attr->sample_stack_user);
     }
+    return rate;
+}
+
+size_t sampler_plan_ring_size(const SamplerPlan *plan, double factor, unsigned n_cpus) {
+    size_t size = RING_SIZE_MIN, limit = MIN(RING_SIZE_MAX, RINGS_SIZE_MAX / MAX(n_cpus, 1));
+    double wanted = sampler_plan_byte_rate(plan, factor);
+
     while ((double)size < wanted && size * 2 <= limit)
         size *= 2;
     return size;

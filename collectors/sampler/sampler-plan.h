@@ -19,6 +19,8 @@ void sampler_plan_done(SamplerPlan *plan);
 /* The events as the kernel gets them, at `factor` times the rate. */
 void sampler_plan_scale(const SamplerPlan *plan, double factor, EventList *ret);
 
+/* What a busy CPU is expected to write in a second, and a ring to hold that if it may. */
+double sampler_plan_byte_rate(const SamplerPlan *plan, double factor);
 size_t sampler_plan_ring_size(const SamplerPlan *plan, double factor, unsigned n_cpus);
 
 /* Adds the events to a header, describing what is stored and not what the kernel was asked. An

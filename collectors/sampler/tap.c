@@ -27,7 +27,7 @@ typedef struct TapCpu {
 
     uint64_t n_lost; /* that have been accounted for */
     uint64_t bytes_taken;
-    uint64_t checked_records, checked_enabled;
+    uint64_t checked_records;
 } TapCpu;
 
 struct Tap {
@@ -36,6 +36,7 @@ struct Tap {
     struct perf_event_attr *attrs;
     int cgroup_fd;
     bool enabled, missed_thread;
+    bool pinned; /* an event of it needs a counter, and stops when it loses that */
     uint64_t n_dropped;
     CpuSet unready; /* listed as online, which a CPU is before it takes events */
     U64Map cpus;    /* number → TapCpu */
@@ -123,6 +124,12 @@ static int tap_cpu_map(TapCpu *cpu, int fd, Error *error) {
     return r < 0 ? error_set(error, r, "cannot watch the sample buffer: %m") : 0;
 }
 
+static uint32_t tap_watermark(const TapConfig *config) {
+    if (config->wake == TAP_WAKE_AT_ONCE)
+        return 1;
+    return config->ring_size / (config->wake == TAP_WAKE_LATE ? 2 : 4);
+}
+
 /* Returns the descriptor, which the CPU keeps. */
 static int tap_cpu_open_event(TapCpu *cpu, size_t index, pid_t tid, int group_fd, Error *error) {
     Tap *tap = cpu->tap;
@@ -130,7 +137,7 @@ static int tap_cpu_open_event(TapCpu *cpu, size_t index, pid_t tid, int group_fd
     pid_t target = tap->cgroup_fd >= 0 ? tap->cgroup_fd : tid;
     unsigned long flags = tap->cgroup_fd >= 0 ? PERF_FLAG_PID_CGROUP : 0;
 
-    attr->wakeup_watermark = tap->config.ring_size / 4;
+    attr->wakeup_watermark = tap_watermark(&tap->config);
     attr->disabled = group_fd < 0;
 
     int fd = perf_open(attr, target, cpu->cpu, group_fd, flags);
@@ -246,6 +253,7 @@ static void tap_prepare_attrs(Tap *tap) {
         *attr = config->events->events[i].attr;
         tap_prepare_attr(attr);
         attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_LOST;
+        tap->pinned |= attr->pinned && attr->type != PERF_TYPE_SOFTWARE;
         attr->watermark = 1;
         attr->inherit = config->target.n_tids > 0;
         attr->enable_on_exec = config->target.on_exec;
@@ -268,6 +276,7 @@ int tap_open(Merge *merge, const TapConfig *config, const CpuSet *online, Tap **
            tap->config.ring_size > RING_SIZE_MIN) {
         tap_remove_cpus(tap);
         tap->config.ring_size /= 2;
+        tap->config.wake = TAP_WAKE_EARLY;
     }
     if (r < 0)
         return r;
@@ -363,20 +372,25 @@ int tap_follow_cpus(Tap *tap, const CpuSet *online, Error *error) {
     return tap_add_cpus(tap, online, error);
 }
 
+void tap_find_steady_cpus(const Tap *tap, CpuSet *ret) {
+    TapReading first, second;
+
+    *ret = (CpuSet){0};
+    U64MAP_FOREACH(entry, &tap->cpus) {
+        const TapCpu *cpu = entry->pointer;
+
+        if (tap_event_read(cpu->events, &first) && tap_event_read(cpu->events, &second) &&
+            second.time_enabled > first.time_enabled)
+            cpuset_add(ret, cpu->cpu);
+    }
+}
+
+/* Asking costs an interrupt, so only silent CPUs are asked. */
 static bool tap_cpu_stopped(TapCpu *cpu) {
-    const Tap *tap = cpu->tap;
     uint64_t n_records = cpu->source.n_records;
-    TapReading reading;
 
-    /* Asking costs an interrupt, so only silent CPUs are asked. */
-    if (TAKE_VALUE(cpu->checked_records, n_records) != n_records)
-        return false;
-    if (!tap_event_read(&cpu->events[0], &reading))
-        return true;
-
-    /* Time passes for the events of a task or cgroup only while that runs. */
-    return tap->config.target.n_tids == 0 && tap->cgroup_fd < 0 &&
-           TAKE_VALUE(cpu->checked_enabled, reading.time_enabled) == reading.time_enabled;
+    return cpu->tap->pinned && TAKE_VALUE(cpu->checked_records, n_records) == n_records &&
+           !tap_event_read(cpu->events, &(TapReading){0});
 }
 
 int tap_revive(Tap *tap, Error *error) {

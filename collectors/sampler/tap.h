@@ -18,10 +18,19 @@ typedef struct TapTarget {
     bool on_exec;       /* the threads' next exec enables the events */
 } TapTarget;
 
+/* When a ring makes the merge's descriptor readable. The kernel goes by the bytes written, whether
+ * or not they have been taken meanwhile. */
+typedef enum TapWake {
+    TAP_WAKE_EARLY, /* each quarter of its size */
+    TAP_WAKE_LATE,  /* each half, for one that takes seconds to fill */
+    TAP_WAKE_AT_ONCE,
+} TapWake;
+
 typedef struct TapConfig {
     const EventList *events; /* the attributes that all taps share are added to these */
     TapTarget target;
     size_t ring_size; /* a power of two; halved until it fits the limit on locked memory */
+    TapWake wake;
     bool task_records;
 
     /* `event` indexes `events`. The first, which is optional, sees each descriptor once it is open.
@@ -52,10 +61,13 @@ void tap_disable(Tap *tap);
  * are samples that the kernel dropped for reasons of its own, and go into the totals. */
 void tap_settle(Tap *tap);
 
+/* The CPUs on which a tap of the whole host still runs. A CPU that was away, however briefly, has
+ * lost all its events but those of tasks. This costs each CPU two interrupts. */
+void tap_find_steady_cpus(const Tap *tap, CpuSet *ret);
+
 /* Call these after a drain. They return 1 if some CPU went unrecorded since the previous call. The
- * first follows a change in the online CPUs. The second finds events that have stopped: their CPU
- * was away for a moment, or a pinned event lost its counter. It also retries CPUs that were not
- * ready. */
+ * first follows a change in the online CPUs. The second finds pinned events that have lost their
+ * counter, and retries CPUs that were not ready. */
 int tap_follow_cpus(Tap *tap, const CpuSet *online, Error *error);
 int tap_revive(Tap *tap, Error *error);
 

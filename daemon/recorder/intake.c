@@ -76,6 +76,9 @@ static void intake_build_chain(Recording *recording, Chain *chain, const Record 
         const UserStack *stack =
             kernel_stacks_walk(recording, chain->process, record, chain->message);
 
+        /* The kernel learns a deep stack's code one copy, and so one drain, at a time. */
+        if (stack->end == UNWIND_COPY_ENDED && recording->kernel_stacks.gates)
+            recording->recorder->pace.stirred = record->time;
         quality_count_stack(&recording->quality, stack->end);
         chain_add_user(chain, stack->addresses, stack->n_frames);
     } else {

@@ -2,6 +2,7 @@ sources += files(
   'intake.c',
   'kernel-stacks.c',
   'output.c',
+  'pace.c',
   'quality.c',
   'recorder.c',
   'recording.c',

@@ -8,10 +8,12 @@
  *   output.c      windows: when they are flushed and cut, and what a failing disk means
  */
 
+#include "collectors/host/hotplug.h"
 #include "collectors/sampler/sampler-plan.h"
 #include "collectors/topdown/topdown-meter.h"
 #include "collectors/unwind/unwinder.h"
 #include "daemon/recorder/kernel-stacks.h"
+#include "daemon/recorder/pace.h"
 #include "daemon/recorder/quality.h"
 #include "daemon/recorder/recorder.h"
 #include "daemon/recorder/scope.h"
@@ -25,15 +27,18 @@
 struct Recorder {
     sd_event *loop;
     sd_event_source *timer, *rings;
+    Pace pace;
     Merge *merge;
     Tracker *tracker;
     Unwinder *unwinder;
     KnownCode *known_code;
     KernelUnwinder *kernel_unwinder;
 
-    int online_fd;
+    Hotplug hotplug;
     CpuSet online;
     uint64_t tended; /* when the chores of each second were last done */
+    uint64_t shed;   /* and when memory was last given back */
+    bool has_shed;
 
     Recording *recordings[RECORDINGS_MAX];
     uint64_t chain[CHAIN_MAX];

@@ -1,21 +1,17 @@
-#include <fcntl.h>
-#include <malloc.h>
-
 #include "collectors/bpf/program.h"
+#include "collectors/host/host.h"
 #include "common/alloc.h"
 #include "common/clock.h"
 #include "common/log.h"
-#include "common/sysroot.h"
+#include "common/memory.h"
 #include "daemon/recorder/recorder-private.h"
-
-/* Each drain costs a wake-up; each wait lets more processes exit before their files are opened. */
-#define DRAIN_INTERVAL (100 * NSEC_PER_MSEC)
 
 /* Flushing, and looking for trouble. This much is what kill -9 can take. */
 #define TEND_INTERVAL NSEC_PER_SEC
 
-/* Giving back to the system what a burst has left free. */
-#define TRIM_INTERVAL NSEC_PER_MINUTE
+/* Giving back to the system what the start, and then a burst, has left unused. */
+#define SHED_DELAY (3 * NSEC_PER_SEC)
+#define SHED_INTERVAL NSEC_PER_MINUTE
 
 static_assert(RECORDINGS_MAX <= WATCHERS_MAX, "each recording has a bit in the process table");
 
@@ -29,15 +25,15 @@ Recorder *recorder_new(sd_event *loop) {
     Recorder *recorder = NEW(Recorder, 1);
 
     recorder->loop = sd_event_ref(loop);
-    recorder->online_fd = -1;
     return recorder;
 }
 
 static void recorder_close(Recorder *recorder) {
+    pace_reset(&recorder->pace);
     sd_event_source_disable_unref(TAKE_PTR(recorder->timer));
     sd_event_source_disable_unref(TAKE_PTR(recorder->rings));
     merge_free(TAKE_PTR(recorder->merge));
-    closep(&recorder->online_fd);
+    hotplug_done(&recorder->hotplug);
 }
 
 void recorder_free(Recorder *recorder) {
@@ -59,22 +55,12 @@ uint64_t recorder_cpu_time(Recorder *recorder) {
            (recorder->tracker ? binary_set_cpu_time(recorder->tracker->binaries) : 0);
 }
 
-/* The file stays open, because this runs at every drain. */
-static int recorder_read_online(const Recorder *recorder, CpuSet *ret) {
-    char text[4 * KIB + 1];
-
-    ssize_t n = pread(recorder->online_fd, text, sizeof(text) - 1, 0);
-    if (n < 0)
-        return negative_errno();
-
-    text[n] = '\0';
-    return cpuset_parse(text, ret);
-}
-
 /* Nothing is known of what processes did on a CPU that went unwatched. */
 static void recorder_check_tracking(Recorder *recorder, int result, const Error *error) {
-    if (result != 0)
+    if (result != 0) {
         process_table_doubt(&recorder->tracker->processes, clock_now());
+        pace_reset(&recorder->pace);
+    }
     if (result < 0)
         log_debug("%s", error->message);
 }
@@ -90,32 +76,58 @@ uint64_t recorder_drain(Recorder *recorder) {
     return now;
 }
 
-/* Drains, and moves the events over if CPUs have gone or come. */
-static uint64_t recorder_drain_online(Recorder *recorder) {
-    CpuSet online;
+static void recorder_follow_cpus(Recorder *recorder, const CpuSet *online) {
+    Tap *host = recorder->tracker->host;
     Error error;
 
-    if (recorder_read_online(recorder, &online) < 0 || cpuset_equal(&online, &recorder->online))
-        return recorder_drain(recorder);
+    if (cpuset_equal(online, &recorder->online))
+        return;
 
-    /* A new CPU has been running processes since some time after the previous drain. */
-    process_table_doubt(&recorder->tracker->processes, clock_now());
-    uint64_t now = recorder_drain(recorder);
-
-    recorder->online = online;
-    if (recorder->tracker->host)
-        recorder_check_tracking(recorder, tap_follow_cpus(recorder->tracker->host, &online, &error),
-                                &error);
+    recorder->online = *online;
+    pace_reset(&recorder->pace);
+    if (host)
+        recorder_check_tracking(recorder, tap_follow_cpus(host, online, &error), &error);
     RECORDING_FOREACH(recording, recorder)
         recording_follow_cpus(recording);
+}
+
+/* Drains, and moves the events over if CPUs have gone or come, or both. */
+static uint64_t recorder_drain_online(Recorder *recorder) {
+    CpuSet online, steady = recorder->online;
+
+    if (!hotplug_happened(&recorder->hotplug) || host_online_cpus(&online) < 0)
+        return recorder_drain(recorder);
+    if (recorder->tracker->host)
+        tap_find_steady_cpus(recorder->tracker->host, &steady);
+    cpuset_intersect(&steady, &online);
+
+    /* A new CPU has been running processes since some time after the previous drain. */
+    if (!cpuset_equal(&online, &steady) || !cpuset_equal(&online, &recorder->online))
+        process_table_doubt(&recorder->tracker->processes, clock_now());
+
+    uint64_t now = recorder_drain(recorder);
+    recorder_follow_cpus(recorder, &steady);
+    recorder_follow_cpus(recorder, &online);
     return now;
+}
+
+/* The first time can come soon only for a recording that is meant to go on. */
+static uint64_t recorder_shed_interval(Recorder *recorder) {
+    RECORDING_FOREACH(recording, recorder)
+        if (!recorder->has_shed && recording->request.durable)
+            return SHED_DELAY;
+    return SHED_INTERVAL;
 }
 
 static void recorder_tend(Recorder *recorder, uint64_t now) {
     Error error;
 
-    if (now / TRIM_INTERVAL != recorder->tended / TRIM_INTERVAL)
-        malloc_trim(0);
+    if (now >= recorder->shed + recorder_shed_interval(recorder)) {
+        recorder->shed = now;
+        recorder->has_shed = true;
+        kernel_code_compress(recorder->tracker->kernel);
+        memory_shed();
+    }
     recorder->tended = now;
     if (recorder->tracker->host)
         recorder_check_tracking(recorder, tap_revive(recorder->tracker->host, &error), &error);
@@ -124,11 +136,19 @@ static void recorder_tend(Recorder *recorder, uint64_t now) {
     binary_set_trim(recorder->tracker->binaries);
 }
 
+/* A window is best cut the moment it ends: a wait that is over by the cut counts in the next. */
+static uint64_t recording_next_drain(const Recording *recording, uint64_t now) {
+    const Recorder *recorder = recording->recorder;
+    uint64_t next = pace_next(&recorder->pace, recorder->tracker, now);
+
+    return recording->output.deadline > now ? MIN(recording->output.deadline, next) : next;
+}
+
 void recorder_schedule(Recorder *recorder) {
     uint64_t now = clock_now(), next = recorder->tended + TEND_INTERVAL;
 
     RECORDING_FOREACH(recording, recorder)
-        next = MIN(next, waiting_next_drain(recording, now, now + DRAIN_INTERVAL));
+        next = MIN(next, recording_next_drain(recording, now));
     sd_event_source_set_time(recorder->timer, next / NSEC_PER_USEC + 1);
 }
 
@@ -138,10 +158,11 @@ static void recorder_advance_stacks(Recorder *recorder) {
 }
 
 static void recorder_run(Recorder *recorder) {
+    pace_listen(&recorder->pace, recorder->tracker, &recorder->online);
     uint64_t now = recorder_drain_online(recorder);
 
     recorder_advance_stacks(recorder);
-    if (now >= recorder->tended + TEND_INTERVAL)
+    if (now + PACE_INTERVAL_MIN / 2 >= recorder->tended + TEND_INTERVAL)
         recorder_tend(recorder, now);
 }
 
@@ -161,11 +182,7 @@ static int on_rings(sd_event_source *source, int fd, uint32_t events, void *user
 }
 
 static int recorder_open(Recorder *recorder) {
-    recorder->online_fd = sysroot_open(O_RDONLY, "/sys/devices/system/cpu/online");
-
-    int r = recorder->online_fd;
-    if (r >= 0)
-        r = recorder_read_online(recorder, &recorder->online);
+    int r = host_online_cpus(&recorder->online);
     if (r >= 0)
         r = merge_new(&recorder->merge);
     if (r >= 0)
@@ -174,6 +191,7 @@ static int recorder_open(Recorder *recorder) {
     if (r >= 0)
         r = sd_event_add_time(recorder->loop, &recorder->timer, CLOCK_MONOTONIC, UINT64_MAX, 1,
                               on_timer, recorder);
+    recorder->pace.timer = recorder->timer;
     return r < 0 ? r : sd_event_source_set_enabled(recorder->timer, SD_EVENT_ON);
 }
 
@@ -193,7 +211,7 @@ int recorder_prepare(Recorder *recorder, Error *error) {
     recorder->unwinder = unwinder_new(recorder->tracker->binaries);
     recorder->known_code = known_code_new(recorder->unwinder, &recorder->tracker->processes);
     recorder->kernel_unwinder = kernel_unwinder_new(recorder->known_code);
-    recorder->tended = clock_now();
+    recorder->shed = recorder->tended = clock_now();
     recorder_schedule(recorder);
     return 0;
 }

@@ -97,12 +97,6 @@ void waiting_catch_up(Recording *recording) {
         waiting_survey(recording, recorder_drain(recording->recorder));
 }
 
-uint64_t waiting_next_drain(const Recording *recording, uint64_t now, uint64_t otherwise) {
-    uint64_t deadline = recording->output.deadline;
-
-    return recording->waiting.off_cpu && deadline > now ? MIN(deadline, otherwise) : otherwise;
-}
-
 void waiting_tend(Recording *recording, uint64_t time) {
     if (recording->waiting.off_cpu && waiting_find_cgroup(recording))
         waiting_survey(recording, time);

@@ -22,8 +22,5 @@ void waiting_survey(Recording *recording, uint64_t time);
 /* The same for this instant. A drain has to follow, for the waits that end meanwhile. */
 void waiting_catch_up(Recording *recording);
 
-/* A window is best cut the moment it ends: a wait that is over by the cut counts in the next. */
-uint64_t waiting_next_drain(const Recording *recording, uint64_t now, uint64_t otherwise);
-
 /* Once a second: follows a unit or cgroup that has been made anew. */
 void waiting_tend(Recording *recording, uint64_t time);

@@ -11,6 +11,7 @@ foreach name : [
   'perfdata',
   'merge',
   'metric-expr',
+  'pace',
   'process-table',
   'event',
   'topdown-meter',

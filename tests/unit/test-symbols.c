@@ -101,7 +101,11 @@ static void test_packed_symbols_keep_their_gaps(void **state) {
     }
     packed_symbols_finish(&table);
 
-    for (uint64_t i = 1; i <= 1000; i++) {
+    for (uint64_t turn = 0; turn < 2000; turn++) {
+        uint64_t i = turn % 1000 + 1;
+
+        if (turn == 1000)
+            packed_symbols_compress(&table);
         snprintf(name, sizeof(name), "f%d", (int)i);
         assert_true(packed_symbols_find(&table, (i * i << 20) + i - 1, &found));
         assert_string_equal(found.name, name);

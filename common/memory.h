@@ -1,0 +1,5 @@
+#pragma once
+
+/* Gives back the heap that is free, and unmaps the code and constants that have been touched so
+ * far, most of them only once. What is needed again comes back from the page cache. */
+void memory_shed(void);
