@@ -5,11 +5,10 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
-from statistics import median
 
+import slowdown
 import table
 from measure import bpf_objects, bpf_run_time_counted, cpu_seconds, memory_bytes, timed
 from recording import CROWD
@@ -117,34 +116,6 @@ def programs(folder: Path, quick: bool) -> None:
                       {peer: sum(run.cpu_seconds for run in runs) for peer, runs in peers.items()})
 
 
-def slow_down(work: Callable[[], float], recorder: Callable[[], AbstractContextManager[object]],
-              rounds: int) -> tuple[float, float]:
-    """The median and the half range, over pairs of runs that follow each other closely."""
-    ratios = []
-    for _ in range(rounds):
-        seconds = []
-        for context in nullcontext, recorder:
-            with context():
-                time.sleep(2 if context is recorder else 0)
-                seconds.append(min(work() for _ in range(3)))
-        ratios.append(seconds[1] / seconds[0] - 1)
-    return median(ratios), (max(ratios) - min(ratios)) / 2
-
-
-def compress_on_every_cpu() -> float:
-    start = time.monotonic()
-    workers = [subprocess.Popen(["taskset", "-c", str(cpu), "xz", "-1", "-c", "/usr/bin/perf"],
-                                stdout=subprocess.DEVNULL) for cpu in os.sched_getaffinity(0)]
-    for worker in workers:
-        worker.wait()
-    return time.monotonic() - start
-
-
-def show_slow_down(work: str, result: tuple[float, float], target: float | None = None) -> None:
-    table.row(work, f"{result[0]:.1%} ± {result[1]:.1%}", target=f"{target:.0%}" if target else "",
-              met=result[0] <= target if target else None)
-
-
 def default(folder: Path, quick: bool) -> None:
     with host(CROWD), bpf_run_time_counted(), daemon(folder, shipped_settings()) as service:
         time.sleep(10)
@@ -155,12 +126,13 @@ def default(folder: Path, quick: bool) -> None:
               met=memory <= 48 << 20)
     table.row("The shipped default, crowded: CPU", table.show(spent / seconds, "ms/s"))
 
-    rounds = 3 if quick else 5
-    show_slow_down("The shipped default: slow-down of xz", slow_down(
-        compress_on_every_cpu, lambda: daemon(folder, shipped_settings()), rounds))
-    for unwinder in "copy", "bpf":
-        show_slow_down(f"Whole stacks at 4 kHz, {unwinder}: slow-down of xz", slow_down(
-            compress_on_every_cpu, lambda: daemon(folder, settings(unwinder, 4000)), rounds))
+    cases = {"The shipped default": shipped_settings(),
+             "No stacks at 4 kHz": settings("auto", 4000) + "\nStacks=none",
+             **{f"Whole stacks at 4 kHz, {each}": settings(each, 4000) for each in ("copy", "bpf")}}
+    for name, text in cases.items():
+        pairs = 10 if quick else 100 if name == "The shipped default" else 30
+        with slowdown.compressors() as work, daemon(folder, text) as service:
+            slowdown.show(f"{name}: slow-down of LZMA", slowdown.measure(work, service, pairs))
 
 
 def switch_seconds(work: int, switches: int = SWITCH_RATE // 2) -> float:
@@ -178,8 +150,10 @@ def off_cpu(folder: Path, quick: bool) -> None:
     waiting = settings("auto", 49) + "\nOffCPU=yes"
     work = work_for_switch_rate()
     rate = 1 / min(switch_seconds(work) for _ in range(3))
-    show_slow_down(f"Off-CPU at {round(rate, -3):,.0f} switches a second: slow-down", slow_down(
-        lambda: switch_seconds(work), lambda: daemon(folder, waiting), 5 if quick else 11), 0.02)
+    with daemon(folder, waiting) as service:
+        ratios = slowdown.measure(lambda: switch_seconds(work, SWITCH_RATE // 4), service,
+                                  10 if quick else 40)
+    slowdown.show(f"Off-CPU at {round(rate, -3):,.0f} switches a second: slow-down", ratios, 0.02)
 
     # Apart from the slow-down, because timing the programs adds to it.
     with bpf_run_time_counted(), daemon(folder, waiting) as service:
