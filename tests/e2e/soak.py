@@ -8,12 +8,14 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
-from acts import LEFT, LEFT_LIBRARY, RIGHT, RIGHT_LIBRARY
+from acts import (LEFT, LEFT_LIBRARY, RIGHT, RIGHT_LIBRARY, parse_burns, perf_samples,
+                  samples_by_burn)
 from daemons import seconds
 from harness import perf_sample_count, tacho, tacho_json
 
@@ -26,9 +28,12 @@ CHURN = f"""
 while :; do
     cp {RIGHT} $0/new && echo $$ >>$0/new && $0/new burn 20; rm $0/new
     {LEFT} fork burn 5 end thread library {LEFT_LIBRARY} 5 library {RIGHT_LIBRARY} 5
-    ls /usr/bin | sort | wc -l; sleep 0.1
+    ls /usr/bin | sort | wc -l >/dev/null; sleep 0.1
 done
 """
+
+BURNS = {"new": {"burn_right"},
+         "acts-left": {"burn_left", "burn_library_left", "burn_library_right"}}
 
 # The kernel counts its page faults, so each of them is a sample that must be accounted for.
 FAULTS = """
@@ -65,6 +70,24 @@ def check_file(path):
     return info
 
 
+def check_names(path, burns_by_tid):
+    """perf goes by the files and tacho by the notes. Returns how many samples in the churn's own
+    binaries tacho named, and how many not."""
+    samples = [sample for sample in perf_samples(path) if sample.event.startswith("cpu-clock")]
+    samples_by_burn(samples, [burn for tid in {sample.tid for sample in samples}
+                              for burn in burns_by_tid.get(tid, [])])
+
+    named = Counter()
+    report = tacho_json("report", "--by", "process,function", path)
+    for event in report["events"]:
+        for process in event["rows"]:
+            for row in process["rows"] if process["name"] in BURNS else []:
+                assert row["name"] in BURNS[process["name"]] or "burn_" not in row["name"], path
+                if event["name"] == "cpu-clock" and re.match("new|acts|libacts", row["binary"]):
+                    named[row["named"]] += row["self_samples"]
+    return named
+
+
 def disturb(steady, victim, cgroup, chance, path):
     """Does one thing, and returns its name."""
     what = chance.choice(["capture", "dump", "reload", "kill"])
@@ -91,7 +114,8 @@ def test_soak(cgroup, daemons, tmp_path):
     folder, group = cgroup("faults")
     chance, done, footprints = random.Random(1), [], []
     with ExitStack() as stack:
-        churn = subprocess.Popen(["sh", "-c", CHURN, tmp_path], stdout=subprocess.DEVNULL,
+        churn = subprocess.Popen(["sh", "-c", CHURN, tmp_path],
+                                 stdout=stack.enter_context(open(tmp_path / "burns", "a")),
                                  stderr=subprocess.DEVNULL, start_new_session=True)
         stack.callback(os.killpg, churn.pid, signal.SIGKILL)
         faults = stack.enter_context(subprocess.Popen(
@@ -122,6 +146,12 @@ def test_soak(cgroup, daemons, tmp_path):
             always, faulted, extra, survived = (
                 list(pool.map(check_file, daemon.windows(name))) for daemon, name in
                 [(steady, "always"), (steady, "faults"), (steady, "extra"), (victim, "always")])
+
+            burns = defaultdict(list)
+            for burn in parse_burns((tmp_path / "burns").read_text().rpartition("\n")[0]):
+                burns[burn.tid].append(burn)
+            named = sum(pool.map(lambda path: check_names(path, burns),
+                                 steady.windows() + victim.windows()), Counter())
         assert not [*steady.store.rglob("*.journal"), *victim.store.rglob("*.journal")]
 
     fifth = len(footprints) // 5
@@ -137,9 +167,11 @@ def test_soak(cgroup, daemons, tmp_path):
     print(f"{len(always + faulted + extra + survived)} windows checked by tacho and perf")
     print(f"anonymous kB, descriptors and threads: {early} in the second fifth, {late} in the last")
     print(f"{n_faults} page faults: {stored} stored, {lost} lost")
+    print(f"samples in the churn's binaries: {named[True]} named, {named[False]} not, none wrongly")
     print(f"a kill took at most {max(missing):.2f} s")
 
     assert stored + lost == n_faults
+    assert named[True] > 0
     assert all(abs(seconds(one["end"]) - seconds(next["start"])) <= 0.002
                for one, next in zip(always, always[1:]))
     assert max(missing) <= 2
