@@ -128,10 +128,6 @@ static int binary_examine(Binary *version, const ForeignFile *file, SymbolTable 
     return 0;
 }
 
-bool binary_is_fresh(const Binary *version) {
-    return version->identified->file.stamp.changed_wall + FRESH_TIME > clock_wall();
-}
-
 void binary_assign_contents(Binary *version, const ForeignFile *file) {
     _cleanup_(symbol_table_done) SymbolTable heading = {0};
     BinaryFile *binary = version->identified;
@@ -150,7 +146,7 @@ void binary_assign_contents(Binary *version, const ForeignFile *file) {
         binary->contents = NEW(Contents, 1);
         binary->contents->serial = version->serial;
         binary->contents->heading = TAKE_STRUCT(heading);
-        if (binary_is_fresh(version))
+        if (binary->file.stamp.changed_wall + FRESH_TIME > clock_wall())
             binary->contents->hasty_look_ups = HASTY_LOOK_UPS;
     }
     binary->contents->n_references++;

@@ -115,9 +115,6 @@ void binary_set_stop_inspector(BinarySet *set);
 
 /* binary-contents.c */
 
-/* Whether its file was written so lately that it may soon be written again. */
-bool binary_is_fresh(const Binary *version);
-
 /* Gives a new version its contents. `file` is NULL if there is none. */
 void binary_assign_contents(Binary *version, const ForeignFile *file);
 void contents_unref(Contents *contents);

@@ -10,16 +10,10 @@
 /* After this many without a sample, they wait for the window's end. */
 #define JIT_IDLE_PUTS_MAX 5
 
-/* At leisure a binary rests between look-ups, this much longer each time. Only a file that is
- * written over meanwhile loses names by that. */
-#define REST_GROWTH 3
-#define REST_TURNS_MAX 9
-
 typedef struct PickedBinary {
     U64Map offsets; /* not yet looked up */
     Binary *binary; /* to look them up in; NULL while there are none */
     SymbolList symbols;
-    unsigned rest, rested; /* in turns */
     bool described;
 } PickedBinary;
 
@@ -115,15 +109,6 @@ static bool picked_binary_take(PickedBinary *picked, uint64_t offset) {
     if (symbol.name)
         symbol_list_add(&picked->symbols, &symbol);
     return true;
-}
-
-static bool picked_binary_rests(PickedBinary *picked) {
-    if (++picked->rested < picked->rest && !binary_is_fresh(picked->binary))
-        return true;
-
-    picked->rested = 0;
-    picked->rest = MIN(MAX(picked->rest, 1) * REST_GROWTH, REST_TURNS_MAX);
-    return false;
 }
 
 static void picked_binary_put(PickedBinary *picked, Buffer *notes) {
@@ -235,19 +220,16 @@ void symbol_picker_add_jit(SymbolPicker *picker, pid_t pid, uint64_t image, uint
         picked_jit_pick(picked, picker->set->jit);
 }
 
-void symbol_picker_put(SymbolPicker *picker, PickTurn turn, Buffer *notes) {
-    U64MAP_FOREACH(entry, &picker->binaries) {
-        PickedBinary *picked = entry->pointer;
-
-        if (picked->binary && (turn != PICK_AT_LEISURE || !picked_binary_rests(picked)))
-            picked_binary_put(picked, notes);
-    }
+void symbol_picker_put(SymbolPicker *picker, bool last, Buffer *notes) {
+    U64MAP_FOREACH(entry, &picker->binaries)
+        if (((PickedBinary *)entry->pointer)->binary)
+            picked_binary_put(entry->pointer, notes);
 
     U64MAP_FOREACH(entry, &picker->jits) {
         PickedJit *picked = entry->pointer;
         JitWanted *wanted = &picked->wanted;
 
-        if (wanted->n_spans > 0 && (turn == PICK_LAST || picked->idle_puts++ < JIT_IDLE_PUTS_MAX))
+        if (wanted->n_spans > 0 && (last || picked->idle_puts++ < JIT_IDLE_PUTS_MAX))
             picked_jit_pick(picked, picker->set->jit);
         symbol_list_put(&wanted->symbols,
                         &(SymbolTable){.scope = SYMBOLS_JIT, .pid = wanted->use.pid}, notes);

@@ -24,12 +24,6 @@ void symbol_picker_add_jit(SymbolPicker *picker, pid_t pid, uint64_t image, uint
  * from an earlier one of that pid, even after the process has gone. */
 void symbol_picker_expect_jit(SymbolPicker *picker, uint64_t image, const BinaryUse *use);
 
-typedef enum PickTurn {
-    PICK_PROMPTLY,   /* the journal may have to do without a later turn */
-    PICK_AT_LEISURE, /* the rarer functions of a binary can wait for some turns */
-    PICK_LAST,
-} PickTurn;
-
 /* Appends NOTE_SYMBOLS for what was added and is not in this window yet. Runs about once a second,
- * and at the window's end. */
-void symbol_picker_put(SymbolPicker *picker, PickTurn turn, Buffer *notes);
+ * and with `last` at the window's end. */
+void symbol_picker_put(SymbolPicker *picker, bool last, Buffer *notes);

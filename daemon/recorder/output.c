@@ -168,8 +168,7 @@ static void output_put_notes(Recording *recording, uint64_t time, bool last) {
     uint64_t *total = recording->quality.total;
     TapTotals taps = {0};
 
-    PickTurn turn = recording->request.durable ? PICK_PROMPTLY : PICK_AT_LEISURE;
-    symbol_picker_put(output->window->symbols, last ? PICK_LAST : turn, notes);
+    symbol_picker_put(output->window->symbols, last, notes);
     if (recording->topdown)
         topdown_meter_put_reading(recording->topdown, time, last, notes);
 

@@ -89,7 +89,7 @@ static const char *name_of(Fixture *f, Binary *binary) {
     Note note;
 
     symbol_picker_add(picker, binary, f->offset);
-    symbol_picker_put(picker, PICK_LAST, &notes);
+    symbol_picker_put(picker, true, &notes);
     for (size_t offset = 0; note_next(&notes, &offset, &note) > 0;)
         assert_int_equal(symbol_index_add(index, &note), 0);
 
