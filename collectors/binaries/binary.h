@@ -25,6 +25,7 @@ typedef struct BinaryUse {
     uint64_t start, end, offset;
     uint64_t mapped_wall; /* a file written after this is not what was mapped */
     bool scanned;         /* that is only when it was first seen */
+    uint64_t began_wall;  /* its fork or latest exec, or 0 if that was not seen */
 } BinaryUse;
 
 /* `wait` is called every few milliseconds while a call below waits for a file or for the child that

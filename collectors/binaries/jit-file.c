@@ -107,7 +107,7 @@ static void map_locate(JitFile *map, const BinaryUse *use) {
     if (exists && started > use->mapped_wall + TICK_MAX)
         return;
     if (exists) {
-        map->born_wall = started;
+        map->born_wall = MAX(started, use->began_wall);
         map_take_identity(map, &own);
         if (map_enter_root(map, use->tid ?: use->pid) >= 0 || map_enter_root(map, use->pid) >= 0)
             return;

@@ -13,7 +13,7 @@ typedef struct JitFile {
     int directory; /* O_PATH, or -1 */
     pid_t inner_pid;
     uid_t owners[PROCESS_UIDS];
-    uint64_t born_wall; /* a map last written before this is an earlier process's */
+    uint64_t born_wall; /* a map last written before this is an earlier program's */
     ForeignFile file;
 } JitFile;
 

@@ -16,6 +16,7 @@
 typedef struct JitMap {
     pid_t pid;
     uint64_t used;
+    uint64_t began; /* when its program did, as well as is known */
     bool stalled;
     JitFile file;
     JitIndex index;
@@ -99,7 +100,7 @@ static JitMap *maps_add(JitMaps *maps, const JitWanted *wanted) {
     for (size_t i = 0; i < wanted->n_spans; i++)
         first = MIN(first, wanted->spans[i].first);
     *map = (JitMap){.pid = wanted->use.pid, .file = JIT_FILE_NONE};
-    map->index.birth = wanted->birth ?: first - MIN(first - 1, BIRTH_MARGIN);
+    map->index.birth = first - MIN(first, BIRTH_MARGIN);
 
     if (maps->by_image.count >= MAPS_MAX)
         maps_remove_oldest(maps);
@@ -144,7 +145,7 @@ static JitMap *maps_visit(JitMaps *maps, JitMap *map, JitWanted *wanted) {
     Visit *visit = NEW(Visit, 1);
 
     *visit = (Visit){map, *wanted};
-    *wanted = (JitWanted){.image = wanted->image, .use = wanted->use, .birth = wanted->birth};
+    *wanted = (JitWanted){.image = wanted->image, .use = wanted->use};
     if (errand_run(maps->errands, visit_run, visit_discard, visit) >= 0) {
         *wanted = visit->wanted;
         free(visit);
@@ -159,16 +160,47 @@ static JitMap *maps_visit(JitMaps *maps, JitMap *map, JitWanted *wanted) {
     return map;
 }
 
-void jit_maps_pick(JitMaps *maps, JitWanted *wanted) {
-    JitMap *map = u64map_get_pointer(&maps->by_image, wanted->image) ?: maps_add(maps, wanted);
+/* A map that is read afresh may have been rewritten, and must not rename what has its name. */
+static void wanted_forget_named_past(JitWanted *wanted) {
+    size_t n = 0;
 
-    wanted->birth = wanted->birth ?: map->index.birth;
+    for (size_t i = 0; i < wanted->n_spans; i++)
+        if (wanted->spans[i].last > wanted->named_until) {
+            wanted->spans[n] = wanted->spans[i];
+            wanted->spans[n++].first = MAX(wanted->spans[i].first, wanted->named_until);
+        }
+    wanted->n_spans = n;
+}
+
+/* The same time whenever it is asked, so that a program does not hide its own older names. */
+static uint64_t map_find_beginning(const JitMap *map) {
+    uint64_t now = clock_now(), wall = clock_wall(), age = wall - MIN(map->file.born_wall, wall);
+
+    if (map->file.born_wall == 0)
+        return map->index.birth;
+    return MIN(now - MIN(age + BIRTH_MARGIN, now - 1), map->index.birth);
+}
+
+void jit_maps_pick(JitMaps *maps, JitWanted *wanted) {
+    JitMap *map = u64map_get_pointer(&maps->by_image, wanted->image);
+    uint64_t last = wanted->named_until;
+
+    if (!map) {
+        wanted_forget_named_past(wanted);
+        map = maps_add(maps, wanted);
+    }
+    for (size_t i = 0; i < wanted->n_spans; i++)
+        last = MAX(last, wanted->spans[i].last);
+
     if (!map->stalled)
         map = maps_visit(maps, map, wanted);
     map->used = clock_now();
+    map->began = map->began ?: map_find_beginning(map);
+    if (map->index.n_lines > 0)
+        wanted->named_until = last;
 
     /* An earlier program's names may be in a window from before a restart, so this is always said.
      */
     if (wanted->n_spans > 0)
-        symbol_list_add(&wanted->symbols, &(Symbol){.since = wanted->birth, .name = ""});
+        symbol_list_add(&wanted->symbols, &(Symbol){.since = map->began, .name = ""});
 }

@@ -12,7 +12,7 @@ typedef struct JitMaps JitMaps;
 typedef struct JitWanted {
     uint64_t image;
     BinaryUse use;
-    uint64_t birth; /* no symbol of the program is older; 0 until the first look */
+    uint64_t named_until; /* samples up to this time may have been given their names */
     JitSpan *spans;
     size_t n_spans;
     SymbolList symbols;

@@ -145,6 +145,7 @@ static Process *process_table_fork_process(ProcessTable *table, const Record *re
     Process *parent = process_table_find(table, process->parent);
 
     process->forked = true;
+    process->began = record->time;
     if (parent && parent != process && parent->scanned < record->time) {
         process_copy_mappings(process, parent);
         process->complete_from = MIN(parent->complete_from, record->time);
@@ -180,7 +181,7 @@ static void process_table_exec(ProcessTable *table, Process *process, const Reco
     process_table_name_thread(table, thread, record->comm, record->time);
 
     process_table_renew(table, process);
-    process->complete_from = record->time;
+    process->began = process->complete_from = record->time;
     process->exec_until = record->time + EXEC_TIME_MAX;
 }
 

@@ -143,6 +143,7 @@ void process_clear_mappings(Process *process) {
 }
 
 BinaryUse process_describe_use(const Process *process, const Mapping *mapping) {
+    uint64_t now = clock_now(), wall = clock_wall();
     BinaryUse use = {
         .pid = process->pid,
         .tid = process_live_tid(process),
@@ -150,7 +151,8 @@ BinaryUse process_describe_use(const Process *process, const Mapping *mapping) {
         .end = mapping->end,
         .offset = mapping->offset,
         .scanned = mapping->scanned,
-        .mapped_wall = clock_wall() - (clock_now() - mapping->since),
+        .mapped_wall = wall - (now - mapping->since),
+        .began_wall = process->began ? wall - (now - process->began) : 0,
     };
 
     const Process *ancestor = process;

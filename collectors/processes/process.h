@@ -42,6 +42,7 @@ struct Process {
     Thread *threads;
     uint32_t watchers; /* a bit for each recording that chose it or an ancestor */
 
+    uint64_t began;         /* its fork or latest exec, or 0 if that was not seen */
     uint64_t scanned;       /* /proc was read then, and has told what older records would */
     uint64_t complete_from; /* it is known in full if no record was lost since this time */
     uint64_t exec_until;    /* till then its user registers may be those of the previous program */

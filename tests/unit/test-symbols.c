@@ -202,48 +202,80 @@ static void test_jit_map_that_is_started_over(void **state) {
     assert_string_equal(name_at(symbol_index_jit(jit->file, 1), 0x1000, 2 * SEC), "aaa");
 }
 
-/* Samples one address of this process, as the program `image`. */
-static const char *jit_sample_own(JitMaps *maps, SymbolIndex *file, uint64_t image) {
+/* Samples one address of this process. */
+static const char *jit_sample_own(JitMaps *maps, SymbolIndex *file, JitWanted *wanted,
+                                  uint64_t address) {
     _cleanup_(buffer_done) Buffer notes = {0};
-    _cleanup_(jit_wanted_done)
-        JitWanted wanted = {.image = image, .use = {.pid = getpid(), .mapped_wall = clock_wall()}};
     uint64_t now = clock_now();
 
-    *ARRAY_APPEND(wanted.spans, wanted.n_spans) = (JitSpan){0x1000, now, now};
-    jit_maps_pick(maps, &wanted);
-    symbol_list_put(&wanted.symbols, &(SymbolTable){SYMBOLS_JIT, .pid = 1}, &notes);
+    wanted->use.pid = getpid();
+    wanted->use.mapped_wall = clock_wall();
+    *ARRAY_APPEND(wanted->spans, wanted->n_spans) = (JitSpan){address, now, now};
+    jit_maps_pick(maps, wanted);
+    symbol_list_put(&wanted->symbols, &(SymbolTable){SYMBOLS_JIT, .pid = 1}, &notes);
     index_add_all(file, &notes);
-    return name_at(symbol_index_jit(file, 1), 0x1000, now);
+    return name_at(symbol_index_jit(file, 1), address, now);
+}
+
+static void write_own_map(const char *text) {
+    _cleanup_free_ char *path = xasprintf("/tmp/perf-%d.map", getpid());
+
+    usleep(5000);
+    unlink(path);
+    if (text) {
+        _cleanup_close_ int fd = creat(path, 0600);
+
+        dprintf(fd, "%s", text);
+    }
+}
+
+/* Each look is that of a daemon which has started since the one before, or has let the map go. */
+static const char *jit_sample_afresh(SymbolIndex *file, JitWanted *wanted, uint64_t address) {
+    _cleanup_(errands_done) Errands errands = {0};
+    JitMaps *maps = jit_maps_new(&errands);
+    const char *name = jit_sample_own(maps, file, wanted, address);
+
+    jit_maps_free(maps);
+    return name;
 }
 
 static void test_jit_names_do_not_pass_to_the_next_program_of_a_pid(void **state) {
     skip_if_emulated();
 
-    _cleanup_free_ char *path = xasprintf("/tmp/perf-%d.map", getpid());
-    _cleanup_close_ int fd = creat(path, 0600);
+    _cleanup_(symbol_index_freep) SymbolIndex *file = symbol_index_new();
+    _cleanup_(jit_wanted_done) JitWanted first = {0}, same = {0}, next = {0};
+
+    write_own_map("1000 10 first\n");
+    assert_string_equal(jit_sample_afresh(file, &first, 0x1000), "first");
+
+    write_own_map(NULL);
+    assert_string_equal(jit_sample_afresh(file, &same, 0x2000), "?");
+    assert_string_equal(name_at(symbol_index_jit(file, 1), 0x1000, clock_now()), "first");
+
+    usleep(5000);
+    next.use.began_wall = clock_wall();
+    assert_string_equal(jit_sample_afresh(file, &next, 0x1000), "?");
+}
+
+static void test_jit_map_that_was_rewritten_while_it_was_let_go(void **state) {
+    skip_if_emulated();
+
+    _cleanup_(symbol_index_freep) SymbolIndex *file = symbol_index_new();
+    _cleanup_(jit_wanted_done) JitWanted wanted = {0};
     _cleanup_(errands_done) Errands errands = {0};
     JitMaps *maps = jit_maps_new(&errands);
-    SymbolIndex *file = symbol_index_new();
 
-    dprintf(fd, "1000 10 first\n");
-    assert_string_equal(jit_sample_own(maps, file, 1), "first");
-    unlink(path);
+    write_own_map("1000 10 old\n");
+    assert_string_equal(jit_sample_own(maps, file, &wanted, 0x1010), "?");
     usleep(5000);
-    assert_string_equal(jit_sample_own(maps, file, 2), "?");
-
-    /* Nor does a daemon that has started since, and has never seen the first. */
-    SymbolIndex *merged = symbol_index_new();
-    _cleanup_close_ int again = creat(path, 0600);
-    dprintf(again, "1000 10 third\n");
-    assert_string_equal(jit_sample_own(maps, merged, 3), "third");
-    unlink(path);
-    usleep(5000);
-    jit_maps_free(TAKE_VALUE(maps, jit_maps_new(&errands)));
-    assert_string_equal(jit_sample_own(maps, merged, 1), "?");
-    symbol_index_free(merged);
-
-    symbol_index_free(file);
+    uint64_t before = clock_now();
+    assert_string_equal(jit_sample_own(maps, file, &wanted, 0x1000), "old");
     jit_maps_free(maps);
+
+    write_own_map("1000 20 new\n");
+    assert_string_equal(jit_sample_afresh(file, &wanted, 0x1000), "new");
+    assert_string_equal(name_at(symbol_index_jit(file, 1), 0x1000, before), "old");
+    write_own_map(NULL);
 }
 
 static const char *kernel_name(KernelCode *kernel, uint64_t address, uint64_t time) {
@@ -396,6 +428,7 @@ int main(void) {
         cmocka_unit_test_setup_teardown(test_jit_later_lines_never_rename_earlier_samples,
                                         jit_setup, jit_teardown),
         cmocka_unit_test_setup_teardown(test_jit_map_that_is_started_over, jit_setup, jit_teardown),
+        cmocka_unit_test(test_jit_map_that_was_rewritten_while_it_was_let_go),
         cmocka_unit_test(test_jit_names_do_not_pass_to_the_next_program_of_a_pid),
         tree_test(test_kernel_code_comes_and_goes),
         tree_test(test_rebuilt_module_at_its_old_address),
