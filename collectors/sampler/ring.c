@@ -24,7 +24,7 @@ void ring_attach(Ring *ring, void *mapping, size_t size) {
     ring->page = mapping;
     ring->data = (const uint8_t *)mapping + sysconf(_SC_PAGESIZE);
     ring->size = size;
-    ring->head = ring->tail = ring->page->data_tail;
+    ring->head = ring->tail = ring->refreshed_tail = ring->page->data_tail;
 }
 
 void ring_done(Ring *ring) {
@@ -35,8 +35,10 @@ void ring_refresh(Ring *ring) {
     uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
 
     if (head != ring->head)
-        ring->was_full = head - ring->tail + ring->stack_size + TASK_RECORD_MAX >= ring->size;
+        ring->was_full =
+            head - ring->refreshed_tail + ring->stack_size + TASK_RECORD_MAX >= ring->size;
     ring->head = head;
+    ring->refreshed_tail = ring->tail;
 }
 
 static void ring_release(Ring *ring) {

@@ -15,11 +15,11 @@ typedef struct Ring {
     struct perf_event_mmap_page *page;
     const uint8_t *data;
     size_t size;
-    uint64_t head, tail;
+    uint64_t head, tail, refreshed_tail;
 
     uint32_t stack_size; /* the events' sample_stack_user */
     bool marks_full;     /* ring_spill() adds RECORD_RING_FULL */
-    bool was_full;       /* when it was last seen to have grown */
+    bool was_full;       /* perhaps, before it was last seen to have grown */
 
     Buffer queue; /* older than all that is in the ring */
     size_t queue_at;
