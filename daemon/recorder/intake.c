@@ -60,6 +60,14 @@ static void chain_add_user(Chain *chain, const uint64_t *frames, size_t n) {
         chain->words[chain->n_words++] = frames[i];
 }
 
+static void intake_count_stack(Recording *recording, UnwindEnd end, uint64_t time) {
+    quality_count_stack(&recording->quality, end);
+
+    /* The kernel learns a deep stack's code one copy, and so one drain, at a time. */
+    if (end == UNWIND_COPY_ENDED && (recording->kernel_stacks.gates || recording->waiting.off_cpu))
+        recording->recorder->pace.stirred = time;
+}
+
 static void intake_build_chain(Recording *recording, Chain *chain, const Record *record) {
     const uint64_t *frames;
 
@@ -76,10 +84,7 @@ static void intake_build_chain(Recording *recording, Chain *chain, const Record 
         const UserStack *stack =
             kernel_stacks_walk(recording, chain->process, record, chain->message);
 
-        /* The kernel learns a deep stack's code one copy, and so one drain, at a time. */
-        if (stack->end == UNWIND_COPY_ENDED && recording->kernel_stacks.gates)
-            recording->recorder->pace.stirred = record->time;
-        quality_count_stack(&recording->quality, stack->end);
+        intake_count_stack(recording, stack->end, record->time);
         chain_add_user(chain, stack->addresses, stack->n_frames);
     } else {
         n = sample_frames(&record->sample, PERF_CONTEXT_USER, &frames);
@@ -153,7 +158,7 @@ void intake_wait(void *userdata, Record *record, WaitKind kind, UnwindEnd end) {
 
     record->id = recording->plan.events.n_events + 1 + kind;
     if (recording->sampling.stacks != STACKS_NONE)
-        quality_count_stack(&recording->quality, end);
+        intake_count_stack(recording, end, record->time);
     intake_store(recording, record, waiting_fields(recording), NULL);
 }
 

@@ -51,8 +51,9 @@ void pace_listen(Pace *pace, const Tracker *tracker, const CpuSet *online) {
     if (!pace->doorbell)
         return;
 
-    doorbell_clear(pace->doorbell);
+    /* In this order: enabling uses up a ring's readiness, and a full one never gets ready again. */
     pace->listening = sd_event_source_set_enabled(pace->bell, SD_EVENT_ONESHOT) >= 0;
+    doorbell_clear(pace->doorbell);
 }
 
 uint64_t pace_next(const Pace *pace, const Tracker *tracker, uint64_t now) {

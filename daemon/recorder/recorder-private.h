@@ -36,6 +36,7 @@ struct Recorder {
 
     Hotplug hotplug;
     CpuSet online;
+    uint64_t cpus_checked;
     uint64_t tended; /* when the chores of each second were last done */
     uint64_t shed;   /* and when memory was last given back */
     bool has_shed;

@@ -9,6 +9,9 @@
 /* Flushing, and looking for trouble. This much is what kill -9 can take. */
 #define TEND_INTERVAL NSEC_PER_SEC
 
+/* A suspend that is called off takes CPUs away without a trace. */
+#define CPU_CHECK_INTERVAL (5 * NSEC_PER_SEC)
+
 /* Giving back to the system what the start, and then a burst, has left unused. */
 #define SHED_DELAY (3 * NSEC_PER_SEC)
 #define SHED_INTERVAL NSEC_PER_MINUTE
@@ -95,8 +98,15 @@ static void recorder_follow_cpus(Recorder *recorder, const CpuSet *online) {
 static uint64_t recorder_drain_online(Recorder *recorder) {
     CpuSet online, steady = recorder->online;
 
-    if (!hotplug_happened(&recorder->hotplug) || host_online_cpus(&online) < 0)
+    bool due = clock_now() >= recorder->cpus_checked + CPU_CHECK_INTERVAL;
+    if (!hotplug_happened(&recorder->hotplug) && !due)
         return recorder_drain(recorder);
+
+    recorder->cpus_checked = 0;
+    if (host_online_cpus(&online) < 0)
+        return recorder_drain(recorder);
+
+    recorder->cpus_checked = clock_now();
     if (recorder->tracker->host)
         tap_find_steady_cpus(recorder->tracker->host, &steady);
     cpuset_intersect(&steady, &online);
@@ -178,6 +188,7 @@ static int on_rings(sd_event_source *source, int fd, uint32_t events, void *user
     merge_acknowledge(recorder->merge);
     recorder_drain_online(recorder);
     recorder_advance_stacks(recorder);
+    recorder_schedule(recorder);
     return 0;
 }
 

@@ -1,4 +1,3 @@
-#include <poll.h>
 #include <sys/wait.h>
 
 #include "collectors/host/host.h"
@@ -29,32 +28,50 @@ static void fork_children(int n) {
     }
 }
 
-static void test_doorbell_rings_again_after_it_has_overflowed(void **state) {
-    Doorbell *doorbell;
-    CpuSet online;
-    Error error;
+static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
+    *(bool *)userdata = true;
+    return 0;
+}
 
+/* From the second round on, the doorbell's rings have overflowed before. */
+static void test_a_fork_brings_the_next_drain_forward(void **state) {
     skip_if_emulated();
-    assert_int_equal(host_online_cpus(&online), 0);
     if (geteuid() != 0) {
         print_message("watching the whole host needs root\n");
         skip();
     }
-    assert_int_equal(doorbell_open(&online, &doorbell, &error), 0);
+
+    _cleanup_(sd_event_unrefp) sd_event *loop = NULL;
+    Tracker tracker = {.host = (Tap *)state}; /* only its presence counts */
+    bool drained = false;
+    Pace pace = {0};
+    CpuSet online;
+
+    assert_int_equal(host_online_cpus(&online), 0);
+    assert_true(sd_event_new(&loop) >= 0);
+    assert_true(sd_event_add_time(loop, &pace.timer, CLOCK_MONOTONIC, 0, 1, on_timer, &drained) >=
+                0);
 
     for (int round = 0; round < 3; round++) {
-        doorbell_clear(doorbell);
+        sd_event_source_set_time(pace.timer, UINT64_MAX);
+        sd_event_source_set_enabled(pace.timer, SD_EVENT_ONESHOT);
+        pace_listen(&pace, &tracker, &online);
+        assert_true(pace.listening);
+
         fork_children(1);
-        assert_int_equal(poll(&(struct pollfd){doorbell_fd(doorbell), POLLIN, 0}, 1, 30000), 1);
+        while (!TAKE_VALUE(drained, false))
+            assert_true(sd_event_run(loop, 30 * SEC / NSEC_PER_USEC) > 0);
+        assert_false(pace.listening);
         fork_children(150);
     }
-    doorbell_free(doorbell);
+    pace_reset(&pace);
+    sd_event_source_unref(pace.timer);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_waits_grow_with_calm_while_the_doorbell_listens),
-        cmocka_unit_test(test_doorbell_rings_again_after_it_has_overflowed),
+        cmocka_unit_test(test_a_fork_brings_the_next_drain_forward),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
