@@ -225,23 +225,25 @@ def test_second_daemon_is_refused(daemons):
     first.tacho("status")
 
 
-def test_start_waits_for_what_a_dying_daemon_still_holds(daemons):
+def test_start_waits_for_a_socket_that_a_dying_daemon_still_holds(daemons):
     daemon = daemons()
-    daemon.store.mkdir()
-    lock = os.open(daemon.store, os.O_RDONLY)
-    fcntl.flock(lock, fcntl.LOCK_EX)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(daemon.socket))
         listener.listen()
         listener.settimeout(30)
         daemon.launch()
         listener.accept()[0].close()
+    daemon.wait_for_windows(1)
 
-    def listens():
-        with socket.socket(socket.AF_UNIX) as client:
-            return client.connect_ex(str(daemon.socket)) == 0
 
-    wait_for(listens, "the daemon to take the socket")
+def test_start_waits_for_a_store_that_a_dying_daemon_still_holds(daemons):
+    daemon = daemons()
+    daemon.store.mkdir()
+    lock = os.open(daemon.store, os.O_RDONLY)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    daemon.launch()
+    wait_for(daemon.socket.exists, "the daemon to take the socket")
+    time.sleep(0.1)
     os.close(lock)
     daemon.wait_for_windows(1)
 
