@@ -22,7 +22,7 @@ add_project_arguments(
 
 libraries = [
   dependency('jansson'),
-  dependency('libbpf'),
+  dependency('libbpf', version: '>= 1.0'),
   dependency('libcap'),
   dependency('libdw'),
   dependency('libelf'),
