@@ -52,7 +52,7 @@ class Guest:
 
     def __init__(self, arch, folder, smp, with_tacho=True, with_systemd=False):
         self.arch, self.folder, self.smp = arch, folder, smp
-        self.init_options = SYSTEMD_OPTIONS if with_systemd or arch == "amd64" else ""
+        self.options = SYSTEMD_OPTIONS if with_systemd or arch == "amd64" else ""
         self.build = build_for(arch)
         self.shared = folder / "shared"
         self.shared.mkdir()
@@ -96,7 +96,7 @@ class Guest:
         self.qemu = subprocess.Popen(
             ["setpriv", "--pdeathsig", "KILL", *machine.split(), *options.split(),
              "-kernel", rig("kernel", self.arch) / "vmlinuz", "-append",
-             f"console={console} quiet panic=-1 mitigations=off no_timer_check {self.init_options}"],
+             f"console={console} quiet panic=-1 mitigations=off no_timer_check {self.options}"],
             cwd=self.folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
         assert self.answer(600) == "ready"
 
