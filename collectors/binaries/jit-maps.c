@@ -199,8 +199,7 @@ void jit_maps_pick(JitMaps *maps, JitWanted *wanted) {
     if (map->index.n_lines > 0)
         wanted->named_until = last;
 
-    /* An earlier program's names may be in a window from before a restart, so this is always said.
-     */
+    /* Always, since an earlier program's names may be in a window from before a restart. */
     if (wanted->n_spans > 0)
         symbol_list_add(&wanted->symbols, &(Symbol){.since = map->began, .name = ""});
 }

@@ -12,7 +12,7 @@ bool hotplug_happened(Hotplug *hotplug) {
     uint64_t now = clock_now(), suspended = clock_read(CLOCK_BOOTTIME) - now;
     char uevents[sizeof(hotplug->uevents)] = "";
 
-    if (!TAKE_VALUE(hotplug->opened, true))
+    if (!TAKE_VALUE(hotplug->opened, true) || hotplug->fd < 0)
         hotplug->fd = sysroot_open(O_RDONLY, "/sys/kernel/uevent_seqnum");
 
     bool same = pread(hotplug->fd, uevents, sizeof(uevents) - 1, 0) > 0 &&
