@@ -17,6 +17,7 @@
 #define THREAD_BURST (32 * THREAD_INTERVAL)
 #define THREAD_PREEMPTED_DEBT_MAX (48 * THREAD_INTERVAL)
 #define THREAD_DEBT_MAX (64 * THREAD_INTERVAL)
+#define COPY_SURCHARGE (7 * THREAD_INTERVAL)
 #define CPU_BURST (256 * CPU_INTERVAL)
 #define CPU_DEBT_MAX (4096 * CPU_INTERVAL)
 
@@ -232,14 +233,15 @@ static long guess_ra_slot(uint32_t index, Guess *guess) {
     return guess->n_slots >= RA_SLOTS ? 1 : 0;
 }
 
-static __noinline void site_take_stack(void *context, struct task_struct *task, Waiter *waiter,
+/* If the ring is full the site stays as it was, which is how the recorder knows it. */
+static __noinline bool site_take_stack(void *context, struct task_struct *task, Waiter *waiter,
                                        uint32_t index) {
     const struct pt_regs *regs = task_registers(task);
     Scratch *scratch = cpu_scratch();
     Site *site = waiter_site(waiter, index);
 
     if (!scratch)
-        return;
+        return false;
     if (registers_are_compat(regs)) {
         walk_reset(scratch, regs);
         scratch->message.end = UNWIND_COMPAT;
@@ -247,16 +249,26 @@ static __noinline void site_take_stack(void *context, struct task_struct *task, 
         bpf_loop(GUESSED_WORDS, guess_ra_slot,
                  &(Guess){scratch, task->mm->start_code, task->mm->end_code, 0}, 0);
 
-    *site = (Site){.serial = ++waiter->serial};
+    message_start(&scratch->message, MESSAGE_STACK, task, index);
+    scratch->message.serial = ++waiter->serial;
+    if (!message_send(context, &scratch->message, message_finish(scratch, NULL, COPY_PAGES),
+                      BPF_F_CURRENT_CPU))
+        return false;
+
+    *site = (Site){.place = registers_place(regs), .serial = waiter->serial};
     for (unsigned i = 0; i < RA_SLOTS; i++)
         site->ra_slots[i] = scratch->ra_slots[i] ? scratch->ra_slots[i] - regs->sp : UINT32_MAX;
     site->callers = site_read_callers(site, regs->sp);
+    return true;
+}
 
-    message_start(&scratch->message, MESSAGE_STACK, task, index);
-    scratch->message.serial = site->serial;
-    if (message_send(context, &scratch->message, message_finish(scratch, NULL, COPY_PAGES),
-                     BPF_F_CURRENT_CPU))
-        site->place = registers_place(regs);
+/* A whole burst of copies would fill the ring, and keep the stacks of new sites out. */
+static inline void waiter_pay_for_copy(Waiter *waiter, uint64_t now) {
+    const Scratch *scratch = cpu_scratch();
+
+    if (scratch && scratch->message.end == UNWIND_GOES_ON &&
+        waiter->spent_until + COPY_SURCHARGE <= now + THREAD_BURST)
+        waiter->spent_until += COPY_SURCHARGE;
 }
 
 static __noinline void switch_out(void *context, struct task_struct *task, Waiter *waiter,
@@ -269,12 +281,15 @@ static __noinline void switch_out(void *context, struct task_struct *task, Waite
     /* A known site can have other callers further up, so it is looked at again if possible. */
     if (waiter->spent_until < now + (known ? THREAD_BURST : debt_max) &&
         *cpu_spent < now + (known ? CPU_BURST : CPU_DEBT_MAX)) {
+        uint32_t slot = known ? index : waiter_find_idlest_site(waiter);
+
         spend(&waiter->spent_until, now, THREAD_INTERVAL);
         spend(cpu_spent, now, CPU_INTERVAL);
-        if (!known)
-            index = waiter_find_idlest_site(waiter);
-        site_send_rest(context, task, waiter, index);
-        site_take_stack(context, task, waiter, index);
+        site_send_rest(context, task, waiter, slot);
+        if (site_take_stack(context, task, waiter, slot))
+            index = slot;
+        if (known)
+            waiter_pay_for_copy(waiter, now);
     }
     waiter->site = index;
     waiter_site(waiter, index)->used = now;
