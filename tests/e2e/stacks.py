@@ -8,7 +8,8 @@ from harness import run
 Stack = namedtuple("Stack", "pid tid time period event kernel user")
 
 SCRIPT = "script --max-stack 2000 --no-inline -F pid,tid,time,period,event,ip,sym".split()
-HEAD = re.compile(r"(\d+)/(\d+) +(\S+): +(\d+) +(\S+):")
+# A task that has been reaped has the id -1.
+HEAD = re.compile(r"(-?\d+)/(-?\d+) +(\S+): +(\d+) +(\S+):")
 
 # Leaf first. What the C library calls its inner functions depends on its debug symbols.
 LIBC = r"(?:(?!scene_|repeat |main )\S+ )"

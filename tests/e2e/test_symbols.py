@@ -159,7 +159,7 @@ def test_running_code_written_over_in_an_overlay(start):
     """The process keeps the lower file, under the new one's inode number. Run by the loader, a
     program can be written to like a library."""
     app = build("a/app", "fun_a")
-    build("new", "fun_b", work="i += rand() % 2")
+    build("new", "fun_b", work="i += i % 7 * i % 3")
     loader = re.search(r"interpreter: (.*)]", run("readelf", "-l", app).stdout)[1]
     old = start(*container("/", loader, app, mount=OVERLAY.format("a")))
     run("cp", "new", f"/proc/{old.pid}/root{app}")

@@ -17,6 +17,9 @@
 
 #define FRAME __attribute__((noinline, used)) static
 
+/* Makes stack copies nearly as large as they get. */
+#define LARGE_FRAME 36000
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_barrier_t locked;
 static int there[2], back[2];
@@ -34,11 +37,24 @@ static long time_off_cpu(void) {
     return clock_ns(CLOCK_MONOTONIC) - clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
+/* For a thread that computes: the other clock also counts what a hypervisor steals from it. */
+static long time_queued(void) {
+    FILE *file = fopen("/proc/thread-self/schedstat", "re");
+    char line[128];
+
+    if (!file || !fgets(line, sizeof(line), file))
+        exit(1);
+    fclose(file);
+    return strtol(line + strcspn(line, " "), NULL, 10);
+}
+
+static long (*time_waited)(void) = time_off_cpu;
+
 FRAME long measure(void (*wait)(void)) {
-    long before = time_off_cpu();
+    long before = time_waited();
 
     wait();
-    return time_off_cpu() - before;
+    return time_waited() - before;
 }
 
 #define REPORT(function) printf(#function " %ld\n", measure(function))
@@ -142,6 +158,9 @@ FRAME void in_stuck(void) {
 }
 
 FRAME void *answer_turns(void *unused) {
+    volatile char frame[LARGE_FRAME] = {0};
+
+    sink = frame[0];
     for (long i = 0; i < turns; i++) {
         await(there[0]);
         compute(work);
@@ -151,6 +170,9 @@ FRAME void *answer_turns(void *unused) {
 }
 
 FRAME void in_turns(void) {
+    volatile char frame[LARGE_FRAME] = {0};
+
+    sink = frame[0];
     for (long i = 0; i < turns; i++) {
         compute(work);
         pass(there[1]);
@@ -174,6 +196,7 @@ int main(int argc, char **argv) {
     else if (strcmp(mode, "crowded") == 0) {
         stay_on_this_cpu();
         pthread_create(&thread, NULL, compete, NULL);
+        time_waited = time_queued;
         REPORT(in_crowd);
     } else if (strcmp(mode, "switches") == 0 && argc == 4) {
         turns = strtol(argv[2], NULL, 10);
