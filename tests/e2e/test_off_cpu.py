@@ -21,6 +21,7 @@ def seconds(stacks, event, function):
                if stack.event == event and f"{function} " in stack.user) / 1e9
 
 
+@pytest.mark.statistical
 def test_sleep_lock_and_pipe(path):
     report = record(path, "known")
     stacks = perf_stacks(path)
@@ -35,6 +36,7 @@ def test_sleep_lock_and_pipe(path):
     assert seconds(stacks, "offcpu-time", "in_sleep") == pytest.approx(0.3, rel=0.05)
 
 
+@pytest.mark.statistical
 def test_callers_that_wait_in_the_same_place(path):
     report = record(path, "twins")
 
@@ -42,6 +44,7 @@ def test_callers_that_wait_in_the_same_place(path):
     assert_waits(perf_stacks(path), report, tolerance=0.25)
 
 
+@pytest.mark.statistical
 def test_waiting_for_the_cpu_is_no_sleep(path):
     report = record(path, "crowded")
     stacks = perf_stacks(path)
@@ -49,6 +52,7 @@ def test_waiting_for_the_cpu_is_no_sleep(path):
     assert seconds(stacks, "offcpu-time", "in_crowd") < 0.01
 
 
+@pytest.mark.statistical
 def test_short_waits_are_summed(path):
     report = record(path, "switches", 40000, 2000)
     stacks = perf_stacks(path)
@@ -61,6 +65,13 @@ def test_short_waits_are_summed(path):
     assert seconds(stacks, "offcpu-time", "in_turns") + seconds(
         stacks, "runqueue-time", "in_turns") > 0.9 * found
     assert len(stacks) < 20000
+
+
+@pytest.mark.statistical
+def test_copies_leave_room_for_new_sites_while_the_recorder_is_behind(path):
+    script = f"kill -STOP $PPID; {WAITS} switches 200 30000; kill -CONT $PPID"
+    report = tacho("record", "--off-cpu", "-F", 1, "-o", path, "--", "sh", "-c", script).stdout
+    assert_waits(perf_stacks(path), report, tolerance=0.3)
 
 
 def start_stuck(spawn, *prefix):

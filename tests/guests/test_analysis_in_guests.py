@@ -1,6 +1,10 @@
 """What only a kernel with modules, or a host with a PMU, can show."""
 
+import pytest
+
 from harness import new_perf, run, tacho, tacho_json
+
+pytestmark = pytest.mark.statistical
 
 
 def test_stock_perf_names_modules_from_exported_symbols(arm64, tmp_path):

@@ -8,6 +8,8 @@ from harness import WORKLOADS, needs_root, new_perf, perf_sample_count, perfpars
 from harness import tacho, tacho_json
 from judge import folded_stacks, perf_functions, perf_header
 
+pytestmark = pytest.mark.statistical
+
 # Architecture, e_machine, and how the CPU id starts.
 MACHINES = {"arm64": ("aarch64", 183, "0x00000000414fd0c1"), "s390x": ("s390x", 22, "QEMU,")}
 BURNS = ["burn_half", "burn_third", "burn_sixth"]

@@ -1,5 +1,9 @@
 """Steps of the wall clock, which only a guest may take."""
 
+import pytest
+
+pytestmark = pytest.mark.statistical
+
 YEAR = 365 * 86400
 SETTINGS = """
 [Daemon]

@@ -1,5 +1,9 @@
 """How often the daemon wakes, which only a guest is calm enough to show."""
 
+import pytest
+
+pytestmark = pytest.mark.statistical
+
 SETTINGS = """
 [Daemon]
 Socket=/work/pace/control

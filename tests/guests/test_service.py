@@ -9,6 +9,8 @@ from guest import Guest
 from harness import SOURCE, perf_sample_count, tacho, tacho_json
 from judge import folded_stacks, perf_functions, perf_samples
 
+pytestmark = pytest.mark.statistical
+
 STORE = "/var/lib/tacho"
 SETTINGS = "/etc/tacho/tacho.conf.d/test.conf"
 BUDGET = "/etc/tacho/tacho.conf.d/budget.conf"

@@ -3,6 +3,8 @@
 import pytest
 from stacks import SCRIPT, SHALLOW, assert_scenes, assert_waits, parse_stacks
 
+pytestmark = pytest.mark.statistical
+
 
 @pytest.fixture(params=["arm64", "amd64"])
 def guest(request):

@@ -1,6 +1,10 @@
 """Names taken on other architectures and on a kernel with modules, and read here."""
 
+import pytest
+
 from harness import tacho_json
+
+pytestmark = pytest.mark.statistical
 
 
 def rows(guest, *options):

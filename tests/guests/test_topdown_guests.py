@@ -5,6 +5,8 @@ import pytest
 from harness import tacho_json
 from metric_tables import SHARES, SOFTWARE, metric, share, write_tables
 
+pytestmark = pytest.mark.statistical
+
 # QEMU counts a cycle each nanosecond. The other events open and stay at zero.
 ONE_EACH = pytest.approx([1, 1], rel=0.3)
 UNUSED = [{"EventName": f"unused_{code}", "EventCode": hex(code)} for code in range(0x40, 0x4c)]

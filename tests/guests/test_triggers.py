@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.statistical
+
 SETTINGS = """
 [Daemon]
 Socket=/run/triggers.socket
