@@ -8,7 +8,6 @@
 #include "common/alloc.h"
 #include "common/io.h"
 #include "common/perfdata/feature.h"
-#include "common/perfdata/packer.h"
 #include "common/perfdata/perf-file.h"
 
 #define JOURNAL_MAGIC UINT64_C(0x314e4a4f48434154) /* "TACHOJN1" from a little-endian writer */
@@ -84,7 +83,7 @@ static int journal_write(Journal *journal, const struct iovec *parts, int n_part
     return 0;
 }
 
-int journal_create(int fd, const PerfHeader *header, bool compress, Journal **ret) {
+int journal_create(int fd, const PerfHeader *header, ZSTD_CCtx *packer, Journal **ret) {
     _cleanup_(journal_freep) Journal *journal = NEW(Journal, 1);
     _cleanup_(buffer_done) Buffer notes = {0}, features = {0};
     const uint64_t magic = JOURNAL_MAGIC;
@@ -92,13 +91,15 @@ int journal_create(int fd, const PerfHeader *header, bool compress, Journal **re
     PerfHeader stored = *header;
 
     stored.version = version;
-    stored.compressed = compress;
+    stored.compressed = packer;
     stored.first_sample = stored.last_sample = stored.n_spans = 0;
     header_note_put(&notes, &stored);
     for (unsigned bit = 0; bit < FEATURE_END; bit++)
         frame_put_feature(&features, bit, &stored);
 
-    *journal = (Journal){.fd = fd, .size = sizeof(magic), .packer = compress ? packer_new() : NULL};
+    if (packer)
+        ZSTD_CCtx_reset(packer, ZSTD_reset_session_only);
+    *journal = (Journal){.fd = fd, .size = sizeof(magic), .packer = packer};
     FrameHead head = {.notes_size = notes.size, .features_size = features.size};
     struct iovec parts[] = {{&head, sizeof(head)}, buffer_part(&notes), buffer_part(&features)};
 
@@ -167,8 +168,6 @@ uint64_t journal_size(const Journal *journal) {
 }
 
 void journal_free(Journal *journal) {
-    if (journal)
-        ZSTD_freeCCtx(journal->packer);
     free(journal);
 }
 

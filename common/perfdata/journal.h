@@ -4,6 +4,7 @@
  * crash leaves is readable up to the last whole batch. */
 
 #include "common/perfdata/header.h"
+#include "common/perfdata/packer.h"
 
 typedef struct JournalBatch {
     Buffer records; /* whole records in time order, none older than an earlier batch's */
@@ -18,8 +19,9 @@ void journal_batch_done(JournalBatch *batch);
 
 typedef struct Journal Journal;
 
-/* Borrows `fd`, an empty file. The window starts at the header's reference time. */
-int journal_create(int fd, const PerfHeader *header, bool compress, Journal **ret);
+/* Borrows `fd`, an empty file, and `packer`, which may have served another journal or be NULL for
+ * no compression. The window starts at the header's reference time. */
+int journal_create(int fd, const PerfHeader *header, ZSTD_CCtx *packer, Journal **ret);
 int journal_append(Journal *journal, const JournalBatch *batch);
 uint64_t journal_size(const Journal *journal);
 void journal_free(Journal *journal);

@@ -30,6 +30,7 @@ struct Spool {
     PerfHeader header;
     uint64_t described, synced;
     int fd;
+    ZSTD_CCtx *packer; /* outlasts the journals, since a new one has every page to fault in */
     Journal *journal;
     Error broken; /* why there is no journal */
 };
@@ -44,6 +45,7 @@ int spool_new(sd_event *loop, const SpoolConfig *config, PerfHeader *header, Spo
     spool->config = *config;
     spool->header = TAKE_STRUCT(*header);
     spool->fd = -1;
+    spool->packer = config->compress ? packer_new() : NULL;
     *ret = TAKE_PTR(spool);
     return 0;
 }
@@ -54,6 +56,7 @@ void spool_free(Spool *spool) {
 
     worker_free(spool->worker);
     perf_header_done(&spool->header);
+    ZSTD_freeCCtx(spool->packer);
     while (spool->n_spares > 0)
         buffer_done(&spool->spares[--spool->n_spares]);
     free(spool);
@@ -94,7 +97,7 @@ static int spool_open(Spool *spool, const SpoolJob *job, Error *error) {
 
     spool->synced = spool->header.reference_time = job->window;
     spool->header.reference_wall = job->start_wall;
-    r = journal_create(spool->fd, &spool->header, config->compress, &spool->journal);
+    r = journal_create(spool->fd, &spool->header, spool->packer, &spool->journal);
     return r < 0 ? write_failed(r, error) : 0;
 }
 

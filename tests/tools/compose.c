@@ -151,7 +151,7 @@ static void compose_file(const json_t *file) {
     json_array_foreach(json_object_get(file, "notes"), i, item)
         note_put_json(&batch.notes, number(item, "type"), 0, json_object_get(item, "value"));
 
-    if (journal_create(journal_fd, &header, false, &journal) < 0 ||
+    if (journal_create(journal_fd, &header, NULL, &journal) < 0 ||
         journal_append(journal, &batch) < 0)
         errx(1, "cannot write a journal");
     if (finish_journal(journal_fd, &(FinishOptions){0}, fd, &result, &error) < 0)

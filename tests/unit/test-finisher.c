@@ -85,7 +85,8 @@ static int window_make(WindowSpec spec) {
         free(TAKE_VALUE(header.events[0].name, xstrdup(spec.event)));
     if (spec.boot_id)
         free(TAKE_VALUE(header.host.boot_id, xstrdup(spec.boot_id)));
-    assert_int_equal(journal_create(fd, &header, true, &journal), 0);
+    _cleanup_(ZSTD_freeCCtxp) ZSTD_CCtx *packer = packer_new();
+    assert_int_equal(journal_create(fd, &header, packer, &journal), 0);
 
     note_put_json(&batch.notes, NOTE_IDENTITY, 0, identity);
     batch_add(&batch, (Record){.type = PERF_RECORD_MMAP2,

@@ -107,7 +107,8 @@ static int rich_journal(bool compress, uint64_t per_batch, uint64_t ret_sizes[st
     JournalBatch batch = {0};
     uint64_t n = 0, chain[4];
 
-    assert_int_equal(journal_create(fd, &header, compress, &journal), 0);
+    _cleanup_(ZSTD_freeCCtxp) ZSTD_CCtx *packer = compress ? packer_new() : NULL;
+    assert_int_equal(journal_create(fd, &header, packer, &journal), 0);
     batch_announce(&batch);
     for (size_t i = 0; i < N_BATCHES; i++) {
         while (batch.n_samples < per_batch)
@@ -244,7 +245,8 @@ static void test_window_without_samples_is_whole(void **state) {
     _cleanup_(journal_freep) Journal *journal = NULL;
     _cleanup_close_ int journal_fd = memory_file(NULL, 0);
 
-    assert_int_equal(journal_create(journal_fd, &header, true, &journal), 0);
+    _cleanup_(ZSTD_freeCCtxp) ZSTD_CCtx *packer = packer_new();
+    assert_int_equal(journal_create(journal_fd, &header, packer, &journal), 0);
     _cleanup_close_ int fd = finished(journal_fd, (FinishOptions){.compress = true});
     _cleanup_(reader_freep) Reader *reader = reader_of(fd);
     assert_int_equal(check_samples(reader), 0);
