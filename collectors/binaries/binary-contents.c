@@ -9,8 +9,7 @@
 
 #define CLAIMS_MAX 24000
 
-/* A file that has just been written may soon be written over, and its symbols with it. */
-#define FRESH_TIME (10 * NSEC_PER_MINUTE)
+/* Of a fresh file, whose symbols may soon be written over. */
 #define HASTY_LOOK_UPS 32
 
 /* An id of our own is two digests and one of these. */

@@ -11,6 +11,9 @@
 #include "collectors/binaries/symbol-cache.h"
 #include "common/u64map.h"
 
+/* A file that has just been written may soon be written over or deleted. */
+#define FRESH_TIME (10 * NSEC_PER_MINUTE)
+
 typedef struct Contents {
     uint64_t serial;
     unsigned n_references;
@@ -54,6 +57,7 @@ struct Binary {
     BinarySet *set;
     uint64_t serial;
     unsigned n_references;
+    bool looked_for, installed;
     BinaryFile *identified; /* NULL: the rest applies */
 
     Binary *versions; /* newest first */

@@ -1,5 +1,6 @@
 #include <linux/magic.h>
 #include <sys/resource.h>
+#include <sys/sysmacros.h>
 #include <utlist.h>
 
 #include "collectors/binaries/binary-private.h"
@@ -215,6 +216,24 @@ Binary *binary_identify(Binary *binary, const BinaryUse *use) {
     version->identified->used = binary->set->now;
     binary_unref(binary);
     return version;
+}
+
+static bool key_is_installed(const BinaryKey *key) {
+    FileStamp stamp;
+
+    return binary_key_is_vdso(key) ||
+           (file_stamp_read_cached(key->path, &stamp) >= 0 && stamp.inode == key->inode &&
+            stamp.device == makedev(key->major, key->minor) &&
+            stamp.changed_wall + FRESH_TIME < clock_wall());
+}
+
+bool binary_is_installed(Binary *binary) {
+    Binary *origin = binary->identified ? binary->identified->origin : binary;
+    BinaryKey key = binary_key(origin);
+
+    if (!TAKE_VALUE(origin->looked_for, true))
+        origin->installed = key_is_installed(&key);
+    return origin->installed;
 }
 
 uint64_t binary_serial(const Binary *binary) {

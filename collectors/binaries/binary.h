@@ -50,6 +50,10 @@ void binary_unref(Binary *binary);
  * reused. One that cannot be opened gets a build id that no file has, and no names. */
 Binary *binary_identify(Binary *binary, const BinaryUse *use);
 
+/* Whether the file is likely to be found even after its process has gone: it has long been at its
+ * path in our own root. Looks once, and never waits. */
+bool binary_is_installed(Binary *binary);
+
 /* Never reused while the set lives. */
 uint64_t binary_serial(const Binary *binary);
 

@@ -93,3 +93,10 @@ int root_open_path(int root, const char *path, int flags) {
             return fd < 0 ? negative_errno() : fd;
     }
 }
+
+int file_stamp_read_cached(const char *path, FileStamp *ret) {
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED};
+    _cleanup_close_ int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+
+    return fd < 0 ? negative_errno() : file_stamp_read(fd, ret);
+}

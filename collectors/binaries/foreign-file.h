@@ -37,6 +37,9 @@ int root_open(pid_t pid);
 /* Returns an O_PATH descriptor. No symbolic link or ".." leads out of the root. */
 int root_open_path(int root, const char *path, int flags);
 
+/* Of a path in our own root. Fails if that would take a disk or a server, so it never waits. */
+int file_stamp_read_cached(const char *path, FileStamp *ret);
+
 /* What the kernel has cached, without asking a server. */
 int file_stamp_read(int fd, FileStamp *ret);
 

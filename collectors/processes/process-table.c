@@ -135,6 +135,8 @@ void process_table_map(ProcessTable *table, Process *process, const RecordMmap *
         mapping.offset = mmap->offset;
         mapping.scanned = since == process->scanned || since == process->searched;
     }
+    if (since != process->scanned && !(mapping.binary && binary_is_installed(mapping.binary)))
+        table->exposed = MAX(table->exposed, since);
     process_add_mapping(process, &mapping);
     process->version = ++table->serial;
 }

@@ -34,6 +34,7 @@ struct ProcessTable {
 
     uint64_t lost_until; /* records older than this may be missing */
     uint64_t swept;
+    uint64_t exposed; /* when code was last mapped whose names may go with its process */
 };
 
 void process_table_done(ProcessTable *table);

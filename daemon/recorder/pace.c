@@ -2,7 +2,7 @@
 
 #include "common/log.h"
 
-/* A wait is at most this part of the time since tasks last changed. */
+/* A wait is at most this part of the time since there was last a reason to hurry. */
 #define CALM_SHARE 2
 
 /* A short recording, or a host that is never calm, does not repay a doorbell. */
@@ -37,12 +37,12 @@ static void pace_open(Pace *pace, const CpuSet *online) {
     }
 }
 
-static uint64_t calm_time(const Pace *pace, const Tracker *tracker, uint64_t now) {
-    return now - MIN(MAX(tracker->changed, pace->stirred), now);
+static uint64_t calm_time(const Pace *pace, uint64_t since, uint64_t now) {
+    return now - MIN(MAX(since, pace->stirred), now);
 }
 
 void pace_listen(Pace *pace, const Tracker *tracker, const CpuSet *online) {
-    uint64_t calm = calm_time(pace, tracker, clock_now());
+    uint64_t calm = calm_time(pace, tracker->changed, clock_now());
 
     if (pace->listening || calm < CALM_SHARE * PACE_INTERVAL_MIN)
         return;
@@ -57,6 +57,7 @@ void pace_listen(Pace *pace, const Tracker *tracker, const CpuSet *online) {
 }
 
 uint64_t pace_next(const Pace *pace, const Tracker *tracker, uint64_t now) {
-    return now +
-           MAX(pace->listening ? calm_time(pace, tracker, now) / CALM_SHARE : 0, PACE_INTERVAL_MIN);
+    uint64_t calm = pace->listening ? calm_time(pace, tracker->processes.exposed, now) : 0;
+
+    return now + MAX(calm / CALM_SHARE, PACE_INTERVAL_MIN);
 }

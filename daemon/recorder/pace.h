@@ -1,8 +1,9 @@
 #pragma once
 
 /* How soon the rings are drained again. Each drain costs a wake-up, and each wait lets more
- * processes exit before their files are opened. Those at risk are young, so the waits grow with the
- * time since tasks last changed, and a doorbell cuts them short. */
+ * processes exit before their files are opened. Those at risk are young, and run code that is not
+ * installed on the host. The waits grow with the time since such code was last mapped, and a
+ * doorbell cuts them short. */
 
 #include <systemd/sd-event.h>
 

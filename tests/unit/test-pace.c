@@ -7,7 +7,7 @@
 #define SEC NSEC_PER_SEC
 
 static void test_waits_grow_with_calm_while_the_doorbell_listens(void **state) {
-    Tracker tracker = {.changed = 100 * SEC};
+    Tracker tracker = {.processes.exposed = 100 * SEC};
     Pace pace = {.listening = true};
 
     assert_int_equal(pace_next(&pace, &tracker, 100 * SEC), 100 * SEC + PACE_INTERVAL_MIN);

@@ -1,4 +1,6 @@
 #include <inttypes.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include "collectors/processes/process-scan.h"
 #include "common/alloc.h"
@@ -184,8 +186,48 @@ static void test_a_scan_has_what_proc_shows(void **state) {
     assert_true(n_files > 0);
 }
 
+static bool mapping_exposes(ProcessTable *table, const char *path, uint64_t inode_shift) {
+    uint64_t time = ++table->serial;
+    Record record = mmap_of(1, 1, 0);
+    struct stat st = {0};
+
+    stat(path, &st);
+    record.mmap.path = path;
+    record.mmap.major = major(st.st_dev);
+    record.mmap.minor = minor(st.st_dev);
+    record.mmap.inode = st.st_ino + inode_shift;
+    apply(table, 10, 10, time, record);
+    return table->exposed == time;
+}
+
+static void test_only_code_that_may_vanish_is_exposed(void **state) {
+    const char *old = "/usr/share/common-licenses/GPL-3";
+    char fresh[] = "/tmp/tacho-test-XXXXXX";
+    ProcessTable *table = *state;
+    struct stat st;
+
+    apply(table, 10, 10, 1, exec_of("a"));
+    close(mkstemp(fresh));
+    assert_true(mapping_exposes(table, fresh, 0));
+    unlink(fresh);
+    assert_true(mapping_exposes(table, "/nowhere", 0));
+    assert_true(mapping_exposes(table, "//anon", 0));
+    assert_false(mapping_exposes(table, "[vdso]", 0));
+
+    skip_if_emulated();
+    if (stat(old, &st) < 0 || timespec_to_nsec(st.st_ctim) + NSEC_PER_HOUR > clock_wall()) {
+        print_message("this system has only just been installed\n");
+        skip();
+    }
+    assert_false(mapping_exposes(table, old, 0));
+
+    /* As in a container. */
+    assert_true(mapping_exposes(table, old, 1));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(test_only_code_that_may_vanish_is_exposed, setup, teardown),
         cmocka_unit_test_setup_teardown(test_mappings_agree_with_a_page_table, setup, teardown),
         cmocka_unit_test_setup_teardown(test_an_orphan_is_no_child_of_the_pids_next_owner, setup,
                                         teardown),
