@@ -8,6 +8,9 @@
 #define PERIOD_MIN NSEC_PER_SEC
 #define PERIOD_MAX (5 * NSEC_PER_SEC)
 
+/* Enough to share a wake-up with any recording. */
+#define PERIOD_SLACK (2 * NSEC_PER_SEC)
+
 /* At least once a window. 0 if nothing samples. */
 static uint64_t governor_period(const Governor *governor) {
     uint64_t period = 0;
@@ -54,7 +57,7 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
     uint64_t elapsed = clock_now() - TAKE_VALUE(governor->since, 0);
 
     governor->used = (double)(cpu_time - MIN(governor->cpu_time, cpu_time)) / (double)elapsed /
-                     (double)sysconf(_SC_NPROCESSORS_ONLN);
+                     recorder_count_cpus(governor->context->recorder);
     if (!governor->disturbed)
         governor_judge(governor, elapsed);
     governor_wake(governor);
@@ -76,7 +79,7 @@ void governor_wake(Governor *governor) {
 void governor_init(Governor *governor, RollingContext *context) {
     *governor = (Governor){
         .context = context,
-        .timer = timer_new(context->loop, NSEC_PER_SEC, on_timer, governor),
+        .timer = timer_new(context->loop, PERIOD_SLACK, on_timer, governor),
     };
 }
 

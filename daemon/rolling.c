@@ -103,8 +103,6 @@ static void on_news(void *userdata, RecordingNews news, const char *message) {
     Rolling *rolling = userdata;
 
     switch (news) {
-    case RECORDING_WINDOW_CLOSED:
-        return;
     case RECORDING_WRITE_FAILED:
         rolling_complain(rolling, "write-failed", message, !rolling->write_failing);
         rolling->write_failing = true;

@@ -8,6 +8,7 @@
 
 typedef struct Job {
     void (*run)(void *data);
+    bool (*run_quietly)(void *data);
     void (*done)(void *data);
     void *data;
     struct Job *prev, *next;
@@ -20,9 +21,21 @@ struct Worker {
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t wake;
-    Job *queued, *finished;
+    Job *queued;
+    Job *finished; /* the descriptor counts these */
+    Job *quiet;    /* finished after all of those */
     bool quitting;
 };
+
+static void worker_announce(Worker *worker) {
+    eventfd_t count;
+    Job *job;
+
+    DL_COUNT(worker->quiet, job, count);
+    DL_CONCAT(worker->finished, worker->quiet);
+    worker->quiet = NULL;
+    eventfd_write(worker->event_fd, count);
+}
 
 static void *worker_main(void *userdata) {
     Worker *worker = userdata;
@@ -40,14 +53,17 @@ static void *worker_main(void *userdata) {
 
         if (job->run)
             job->run(job->data);
+        bool urgent = job->run_quietly ? job->run_quietly(job->data) : job->done != NULL;
 
         pthread_mutex_lock(&worker->lock);
-        if (job->done) {
-            DL_APPEND(worker->finished, job);
-            eventfd_write(worker->event_fd, 1);
-        } else
+        if (job->done)
+            DL_APPEND(worker->quiet, job);
+        else
             free(job);
+        if (urgent)
+            worker_announce(worker);
     }
+    worker_announce(worker);
     pthread_mutex_unlock(&worker->lock);
     return NULL;
 }
@@ -67,6 +83,19 @@ static bool worker_complete_one(Worker *worker) {
     if (job)
         job->done(job->data);
     return job;
+}
+
+void worker_collect(Worker *worker) {
+    Job *job, *next;
+
+    pthread_mutex_lock(&worker->lock);
+    Job *jobs = worker->finished ? NULL : TAKE_PTR(worker->quiet);
+    pthread_mutex_unlock(&worker->lock);
+
+    DL_FOREACH_SAFE(jobs, job, next) {
+        job->done(job->data);
+        free(job);
+    }
 }
 
 static int on_finished(sd_event_source *source, int fd, uint32_t events, void *userdata) {
@@ -127,12 +156,20 @@ void worker_free(Worker *worker) {
     free(worker);
 }
 
-void worker_submit(Worker *worker, void (*run)(void *data), void (*done)(void *data), void *data) {
-    Job *job = NEW(Job, 1);
+static void worker_queue(Worker *worker, const Job *job) {
+    Job *copy = xmemdup(job, sizeof(*job));
 
-    *job = (Job){.run = run, .done = done, .data = data};
     pthread_mutex_lock(&worker->lock);
-    DL_APPEND(worker->queued, job);
+    DL_APPEND(worker->queued, copy);
     pthread_mutex_unlock(&worker->lock);
     pthread_cond_signal(&worker->wake);
+}
+
+void worker_submit(Worker *worker, void (*run)(void *data), void (*done)(void *data), void *data) {
+    worker_queue(worker, &(Job){.run = run, .done = done, .data = data});
+}
+
+void worker_submit_quietly(Worker *worker, bool (*run)(void *data), void (*done)(void *data),
+                           void *data) {
+    worker_queue(worker, &(Job){.run_quietly = run, .done = done, .data = data});
 }

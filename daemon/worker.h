@@ -17,3 +17,9 @@ DEFINE_CLEANUP(Worker *, worker_free)
 
 /* `run` is called on the thread, then `done` from the event loop. Either may be NULL. */
 void worker_submit(Worker *worker, void (*run)(void *data), void (*done)(void *data), void *data);
+
+/* The same, but it spares the loop a wake-up: unless `run` returns true, `done` waits for a later
+ * job's or for worker_collect(). Such a `done` must not free the worker. */
+void worker_submit_quietly(Worker *worker, bool (*run)(void *data), void (*done)(void *data),
+                           void *data);
+void worker_collect(Worker *worker);

@@ -10,9 +10,10 @@
 #include "common/strv.h"
 #include "common/sysroot.h"
 
-/* A ring holds about a second of samples, within these bounds. */
+/* A ring holds about a second of samples, within these bounds. A smaller one would wake the
+ * recorder more often than its timer does. */
 #define SAMPLE_SIZE_TYPICAL 256
-#define RING_SIZE_MIN (64 * KIB)
+#define RING_SIZE_MIN (128 * KIB)
 #define RING_SIZE_MAX (8 * MIB)
 #define RINGS_SIZE_MAX (128 * MIB)
 

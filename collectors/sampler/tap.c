@@ -127,7 +127,7 @@ static int tap_cpu_map(TapCpu *cpu, int fd, Error *error) {
 static uint32_t tap_watermark(const TapConfig *config) {
     if (config->wake == TAP_WAKE_AT_ONCE)
         return 1;
-    return config->ring_size / (config->wake == TAP_WAKE_LATE ? 2 : 4);
+    return config->ring_size / 4 * (config->wake == TAP_WAKE_LATE ? 3 : 1);
 }
 
 /* Returns the descriptor, which the CPU keeps. */

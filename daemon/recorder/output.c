@@ -46,9 +46,6 @@ static void output_job_done(void *userdata, const SpoolJob *job) {
     if (job->window == output->start && (failed || (size_max > 0 && job->journal_size >= size_max)))
         output->cut_wanted = true;
 
-    if (job->closed)
-        output_notify(recording, RECORDING_WINDOW_CLOSED, NULL);
-
     if (failed)
         output_fail(recording, job->error.message);
     else if (output->failing && !output->close_failing &&
@@ -218,19 +215,25 @@ void output_advance(Recording *recording, uint64_t time) {
     Output *output = &recording->output;
 
     /* After a long stop, one window spans it, and not a row of empty ones. */
-    if (time >= output->deadline && !spool_is_full(output->spool))
+    if (time >= output->deadline && !spool_is_full(output->spool)) {
         output_cut(recording, time - (time - output->deadline) % recording->request.window_time);
+        recording->recorder->has_cut = true;
+    }
 }
 
 void output_tend(Recording *recording, uint64_t time) {
     Output *output = &recording->output;
     bool rolls = recording->request.window_time > 0 || recording->request.window_size > 0;
 
+    spool_collect(output->spool);
+    if (!output->window)
+        return;
+
     window_prune(output->window);
     if (!spool_is_full(output->spool)) {
         if (output->cut_wanted && rolls)
             output_cut(recording, time);
-        else
+        else if (time >= output->start + PACE_INTERVAL_MIN / 2)
             output_flush(recording, time);
     }
 

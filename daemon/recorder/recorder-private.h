@@ -37,9 +37,10 @@ struct Recorder {
     Hotplug hotplug;
     CpuSet online;
     uint64_t cpus_checked;
-    uint64_t tended; /* when the chores of each second were last done */
+    uint64_t tended; /* when the regular chores were last done */
     uint64_t shed;   /* and when memory was last given back */
     bool has_shed;
+    bool has_cut; /* since those chores */
 
     Recording *recordings[RECORDINGS_MAX];
     uint64_t chain[CHAIN_MAX];
@@ -116,5 +117,5 @@ void output_advance(Recording *recording, uint64_t time);
 void output_flush_records(Recording *recording);
 void output_flush(Recording *recording, uint64_t time);
 
-/* Once a second. */
+/* Every second or two. */
 void output_tend(Recording *recording, uint64_t time);

@@ -6,8 +6,10 @@
 #include "common/memory.h"
 #include "daemon/recorder/recorder-private.h"
 
-/* Flushing, and looking for trouble. This much is what kill -9 can take. */
+/* Flushing, and looking for trouble. A recording that is meant to go on waits up to the longer time
+ * for a drain to join, which leaves for the write a sixth of the 2 s that kill -9 may take. */
 #define TEND_INTERVAL NSEC_PER_SEC
+#define TEND_INTERVAL_MAX (5 * NSEC_PER_SEC / 3)
 
 /* A suspend that is called off takes CPUs away without a trace. */
 #define CPU_CHECK_INTERVAL (5 * NSEC_PER_SEC)
@@ -56,6 +58,10 @@ void recorder_free(Recorder *recorder) {
 uint64_t recorder_cpu_time(Recorder *recorder) {
     return clock_read(CLOCK_PROCESS_CPUTIME_ID) + programs_run_time() +
            (recorder->tracker ? binary_set_cpu_time(recorder->tracker->binaries) : 0);
+}
+
+unsigned recorder_count_cpus(const Recorder *recorder) {
+    return cpuset_count(&recorder->online);
 }
 
 /* Nothing is known of what processes did on a CPU that went unwatched. */
@@ -139,6 +145,7 @@ static void recorder_tend(Recorder *recorder, uint64_t now) {
         memory_shed();
     }
     recorder->tended = now;
+    recorder->has_cut = false;
     if (recorder->tracker->host)
         recorder_check_tracking(recorder, tap_revive(recorder->tracker->host, &error), &error);
     RECORDING_FOREACH(recording, recorder)
@@ -151,11 +158,13 @@ static uint64_t recording_next_drain(const Recording *recording, uint64_t now) {
     const Recorder *recorder = recording->recorder;
     uint64_t next = pace_next(&recorder->pace, recorder->tracker, now);
 
+    if (!recording->request.durable)
+        next = MIN(next, recorder->tended + TEND_INTERVAL);
     return recording->output.deadline > now ? MIN(recording->output.deadline, next) : next;
 }
 
 void recorder_schedule(Recorder *recorder) {
-    uint64_t now = clock_now(), next = recorder->tended + TEND_INTERVAL;
+    uint64_t now = clock_now(), next = recorder->tended + TEND_INTERVAL_MAX;
 
     RECORDING_FOREACH(recording, recorder)
         next = MIN(next, recording_next_drain(recording, now));
@@ -172,7 +181,9 @@ static void recorder_run(Recorder *recorder) {
     uint64_t now = recorder_drain_online(recorder);
 
     recorder_advance_stacks(recorder);
-    if (now + PACE_INTERVAL_MIN / 2 >= recorder->tended + TEND_INTERVAL)
+
+    /* A cut has woken the disk thread anyway. */
+    if (recorder->has_cut || now + PACE_INTERVAL_MIN / 2 >= recorder->tended + TEND_INTERVAL)
         recorder_tend(recorder, now);
 }
 

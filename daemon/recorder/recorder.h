@@ -24,9 +24,7 @@ typedef struct WindowSink {
 } WindowSink;
 
 typedef enum RecordingNews {
-    RECORDING_WINDOW_CLOSED,
-
-    /* The disk failed or stalled. Samples count as lost, and a new window is tried each second. */
+    /* The disk failed or stalled. Samples count as lost, and new windows are tried. */
     RECORDING_WRITE_FAILED,
     RECORDING_WRITE_RESUMED,
 
@@ -71,6 +69,9 @@ DEFINE_CLEANUP(Recorder *, recorder_free)
 
 /* CPU time spent on recording by this process, its children and its BPF programs. */
 uint64_t recorder_cpu_time(Recorder *recorder);
+
+/* Those online, as of the latest recording. */
+unsigned recorder_count_cpus(const Recorder *recorder);
 
 /* Copies what it needs from the request. */
 int recording_start(Recorder *recorder, const RecordingRequest *request, Recording **ret,

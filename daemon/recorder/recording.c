@@ -54,7 +54,7 @@ static int recording_open_tap(Recording *recording, double factor, EventList **r
         .userdata = recording,
     };
 
-    if (2 * sampler_plan_byte_rate(&recording->plan, factor) <= (double)config.ring_size)
+    if (4 * sampler_plan_byte_rate(&recording->plan, factor) <= (double)config.ring_size)
         config.wake = TAP_WAKE_LATE;
     sampler_plan_scale(&recording->plan, factor, events);
     int r = tap_open(recorder->merge, &config, &recorder->online, ret, error);

@@ -14,6 +14,9 @@
 /* One drain can fill several batches. */
 #define SPARES_MAX 4
 
+/* Larger batches come in a row, and the next one needs the buffer back. */
+#define QUIET_SIZE_MAX (96 * KIB)
+
 #define HOST_INFO_LIFETIME (10 * NSEC_PER_MINUTE)
 
 struct Spool {
@@ -124,7 +127,8 @@ static void spool_close(Spool *spool, SpoolJob *job) {
         job->closed = config->sink.close(config->sink_userdata, TAKE_FD(spool->fd), error) >= 0;
 }
 
-static void spool_job_run(void *data) {
+/* Returns whether the outcome cannot wait. */
+static bool spool_job_run(void *data) {
     SpoolJob *job = data;
     Spool *spool = job->spool;
 
@@ -143,6 +147,7 @@ static void spool_job_run(void *data) {
 
     if (job->closes)
         spool_close(spool, job);
+    return *job->error.message || job->batch.records.size >= QUIET_SIZE_MAX;
 }
 
 static size_t spool_job_size(const SpoolJob *job) {
@@ -180,7 +185,11 @@ void spool_submit(Spool *spool, const SpoolJob *job, JournalBatch *batch) {
     if (spool->queued == 0)
         spool->progressed = now;
     spool->queued += spool_job_size(copy);
-    worker_submit(spool->worker, spool_job_run, spool_job_done, copy);
+    worker_submit_quietly(spool->worker, spool_job_run, spool_job_done, copy);
+}
+
+void spool_collect(Spool *spool) {
+    worker_collect(spool->worker);
 }
 
 void spool_barrier(Spool *spool, void (*done)(void *userdata), void *userdata) {

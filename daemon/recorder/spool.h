@@ -40,6 +40,9 @@ void spool_free(Spool *spool);
 /* Takes over the job's batch, and leaves an empty one in its place. */
 void spool_submit(Spool *spool, const SpoolJob *job, JournalBatch *batch);
 
+/* A small job that went well wakes nobody, and gets its `done` from this. */
+void spool_collect(Spool *spool);
+
 /* Calls `done` from the event loop once all earlier jobs are. It may free the spool. */
 void spool_barrier(Spool *spool, void (*done)(void *userdata), void *userdata);
 

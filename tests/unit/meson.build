@@ -24,6 +24,7 @@ foreach name : [
   'trigger',
   'symbols',
   'unwind',
+  'worker',
 ]
   test(name,
     executable('test-' + name, 'test-' + name + '.c', dependencies: [libtacho, cmocka]),
