@@ -1,24 +1,39 @@
 project('tacho', 'c',
   version: '0.1.0',
   meson_version: '>= 1.0',
-  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'])
+  default_options: ['warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'])
 
 cc = meson.get_compiler('c')
+# clang builds the fuzz targets.
+if not cc.version().version_compare(cc.get_id() == 'clang' ? '>= 22' : '>= 16')
+  error('tacho needs GCC 16 or later, not', cc.get_id(), cc.version() + '; name it in CC')
+endif
+
+# Meson 1.0 has no value of c_std for this.
+c_standard = '-std=gnu23'
 config_dir = get_option('prefix') / get_option('sysconfdir') / 'tacho'
 
 add_project_arguments(
+  c_standard,
   '-D_GNU_SOURCE',
   '-D_FILE_OFFSET_BITS=64',
   '-DTACHO_VERSION="@0@"'.format(meson.project_version()),
   '-DTACHO_CONFIG_FILE="@0@"'.format(config_dir / 'tacho.conf'),
+  # The build folder, spelt so that Ninja knows the generated files in it for its own.
+  '--embed-dir=.',
   '-fno-strict-aliasing',
   '-fstack-protector-strong',
   cc.get_supported_arguments(
+    # Structures go to the kernel and into files whole, whichever union member they were given.
+    '-fzero-init-padding-bits=all',
     '-Wformat=2', '-Wimplicit-fallthrough', '-Wmissing-prototypes', '-Wpointer-arith', '-Wshadow',
-    '-Wstrict-prototypes', '-Wundef', '-Wvla', '-Wwrite-strings'),
+    '-Wundef', '-Wvla', '-Wwrite-strings'),
   # Callbacks have the parameters that their caller chose.
   '-Wno-unused-parameter',
   language: 'c')
+
+# Recordings know a binary by this, and not every GCC asks for it by itself.
+add_project_link_arguments('-Wl,--build-id', language: 'c')
 
 libraries = [
   dependency('jansson'),

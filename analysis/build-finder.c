@@ -50,11 +50,11 @@ static Elf *open_elf(const char *path) {
     struct stat st;
 
     if (stat(path, &st) < 0 || !S_ISREG(st.st_mode) || st.st_size == 0)
-        return NULL;
+        return nullptr;
 
     _cleanup_close_ int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    _cleanup_(elf_endp) Elf *elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP, NULL);
-    return elf_kind(elf) == ELF_K_ELF && elf_cntl(elf, ELF_C_FDREAD) == 0 ? TAKE_PTR(elf) : NULL;
+    _cleanup_(elf_endp) Elf *elf = fd < 0 ? nullptr : elf_begin(fd, ELF_C_READ_MMAP, nullptr);
+    return elf_kind(elf) == ELF_K_ELF && elf_cntl(elf, ELF_C_FDREAD) == 0 ? TAKE_PTR(elf) : nullptr;
 }
 
 static bool has_symbol_table(Elf *elf) {
@@ -117,9 +117,10 @@ static void build_finder_list(BuildFinder *finder) {
     if (TAKE_VALUE(finder->listed, true) || !*finder->folders)
         return;
 
-    FTS *tree = must_allocate(fts_open(finder->folders, FTS_LOGICAL, NULL));
+    FTS *tree = must_allocate(fts_open(finder->folders, FTS_LOGICAL, nullptr));
     for (FTSENT *entry; (entry = fts_read(tree));) {
-        _cleanup_(elf_endp) Elf *elf = entry->fts_info == FTS_F ? open_elf(entry->fts_path) : NULL;
+        _cleanup_(elf_endp) Elf *elf =
+            entry->fts_info == FTS_F ? open_elf(entry->fts_path) : nullptr;
 
         if (elf) {
             BuildId id = elf_file_build_id(elf);
@@ -139,9 +140,9 @@ static void build_offer_download(BuildFiles *build, const BuildId *id, Debuginfo
 
 BuildFiles build_finder_find(BuildFinder *finder, const BuildId *id, const char *path,
                              bool need_program) {
-    BuildFiles build = {0};
+    BuildFiles build = {};
 
-    build_offer(&build, id, path && *path == '/' ? path : NULL);
+    build_offer(&build, id, path && *path == '/' ? path : nullptr);
     STRV_FOREACH(root, finder->roots)
         build_offer_tree(&build, id, *root);
 
@@ -170,5 +171,5 @@ char *build_finder_find_kallsyms(BuildFinder *finder, const BuildId *id) {
         if (access(path, R_OK) == 0)
             return TAKE_PTR(path);
     }
-    return NULL;
+    return nullptr;
 }

@@ -7,7 +7,7 @@
 
 typedef struct BuildFinder BuildFinder;
 
-/* Either may be NULL, and they are never the same file. */
+/* Either may be nullptr, and they are never the same file. */
 typedef struct BuildFiles {
     Elf *program; /* has the code */
     Elf *debug;   /* has a symbol table that the program lacks */
@@ -20,9 +20,9 @@ bool build_has_names(const BuildFiles *build);
 BuildFinder *build_finder_new(char *const *folders);
 void build_finder_free(BuildFinder *finder);
 
-/* `path` is where the recorded host had the program, or NULL. */
+/* `path` is where the recorded host had the program, or nullptr. */
 BuildFiles build_finder_find(BuildFinder *finder, const BuildId *id, const char *path,
                              bool need_program);
 
-/* The copy of kallsyms in a build-id cache, or NULL. */
+/* The copy of kallsyms in a build-id cache, or nullptr. */
 char *build_finder_find_kallsyms(BuildFinder *finder, const BuildId *id);

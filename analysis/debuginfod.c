@@ -15,7 +15,7 @@ struct Debuginfod {
 Debuginfod *debuginfod_new(void) {
     const char *urls = getenv("DEBUGINFOD_URLS") ?: "";
 
-    return urls[strspn(urls, " ")] ? NEW(Debuginfod, 1) : NULL;
+    return urls[strspn(urls, " ")] ? NEW(Debuginfod, 1) : nullptr;
 }
 
 void debuginfod_free(Debuginfod *debuginfod) {
@@ -40,12 +40,12 @@ static bool debuginfod_load(Debuginfod *debuginfod) {
 }
 
 char *debuginfod_fetch(Debuginfod *debuginfod, DebuginfodKind kind, const BuildId *id) {
-    char *path = NULL;
+    char *path = nullptr;
 
     if (debuginfod && !debuginfod->client && !debuginfod->failed)
         debuginfod->failed = !debuginfod_load(debuginfod);
     if (!debuginfod || debuginfod->failed)
-        return NULL;
+        return nullptr;
 
     int fd = debuginfod->find[kind](debuginfod->client, id->bytes, id->size, &path);
     if (fd >= 0) {
@@ -58,5 +58,5 @@ char *debuginfod_fetch(Debuginfod *debuginfod, DebuginfodKind kind, const BuildI
         debuginfod->failed = true;
         log_warning("no more names from DEBUGINFOD_URLS: %s", strerror(-fd));
     }
-    return NULL;
+    return nullptr;
 }

@@ -12,9 +12,9 @@ typedef enum DebuginfodKind {
     DEBUGINFOD_PROGRAM,
 } DebuginfodKind;
 
-/* NULL, which finds nothing, unless the user has named a server. */
+/* nullptr, which finds nothing, unless the user has named a server. */
 Debuginfod *debuginfod_new(void);
 void debuginfod_free(Debuginfod *debuginfod);
 
-/* The path of the file in the library's cache, or NULL. */
+/* The path of the file in the library's cache, or nullptr. */
 char *debuginfod_fetch(Debuginfod *debuginfod, DebuginfodKind kind, const BuildId *id);

@@ -64,7 +64,7 @@ static Change diff_measure(const Diff *diff, uint32_t value) {
 
 static Change *diff_list_changes(const Diff *diff, size_t *ret_n) {
     const Side *before = &diff->sides[BEFORE];
-    Change *changes = array_reserve(NULL, 1, sizeof(Change));
+    Change *changes = array_reserve(nullptr, 1, sizeof(Change));
     size_t n = 0;
 
     for (const Side *side = before; side < before + SIDES; side++) {
@@ -114,7 +114,7 @@ static json_t *diff_event_to_json(const Diff *diff) {
 
 /* The event with that name and recording; failing that, the first with that name. */
 static const Event *find_counterpart(const Scan *scan, const Event *like) {
-    const Event *found = NULL;
+    const Event *found = nullptr;
 
     for (size_t i = 0; i < scan->n_events; i++) {
         const Event *event = &scan->events[i];
@@ -161,7 +161,7 @@ int diff_make(Scan *before, Scan *after, const ReportOptions *options, json_t **
     }
 
     for (const Event *event = before->events; event < before->events + before->n_events; event++) {
-        const Event *counterpart = event->n_samples > 0 ? find_counterpart(after, event) : NULL;
+        const Event *counterpart = event->n_samples > 0 ? find_counterpart(after, event) : nullptr;
 
         if (counterpart && find_counterpart(before, counterpart) == event) {
             side_choose(&diff.sides[BEFORE], event);

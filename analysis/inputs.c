@@ -38,7 +38,7 @@ static void inputs_add(Inputs *inputs, const char *path, const struct stat *st) 
 
     inputs->paths = array_reserve(inputs->paths, inputs->n_paths + 2, sizeof(char *));
     inputs->paths[inputs->n_paths++] = xstrdup(path);
-    inputs->paths[inputs->n_paths] = NULL;
+    inputs->paths[inputs->n_paths] = nullptr;
 }
 
 static int compare_names(const FTSENT **a, const FTSENT **b) {
@@ -51,7 +51,7 @@ static bool is_recording(const char *name) {
 
 static int inputs_search(Inputs *inputs, char *folder, bool with_incidents, Error *error) {
     _cleanup_(fts_closep) FTS *tree =
-        fts_open((char *[]){folder, NULL}, FTS_LOGICAL, compare_names);
+        fts_open((char *[]){folder, nullptr}, FTS_LOGICAL, compare_names);
     if (!tree)
         return error_set_errno(error, "cannot search '%s': %m", folder);
 
@@ -89,10 +89,10 @@ static int inputs_add_folder(Inputs *inputs, char *folder, bool with_incidents, 
 
 int inputs_expand(char *const *arguments, size_t n, bool with_incidents, char ***ret,
                   Error *error) {
-    _cleanup_(inputs_done) Inputs inputs = {0};
+    _cleanup_(inputs_done) Inputs inputs = {};
 
     for (size_t i = 0; i < n; i++) {
-        struct stat st = {0};
+        struct stat st = {};
 
         if (!streq(arguments[i], "-") && stat(arguments[i], &st) < 0)
             return error_set_errno(error, "cannot open '%s': %m", arguments[i]);
@@ -127,7 +127,7 @@ int inputs_visit(char *const *paths, uint64_t since_wall, uint64_t until_wall, I
     size_t n_readable = strv_length(paths);
 
     STRV_FOREACH(path, paths) {
-        _cleanup_(reader_freep) Reader *reader = NULL;
+        _cleanup_(reader_freep) Reader *reader = nullptr;
 
         if (input_is_outside(*path, since_wall, until_wall))
             continue;

@@ -35,5 +35,5 @@ void interner_done(Interner *interner) {
         free(interner->all[i]);
     free(interner->all);
     u64map_done(&interner->by_hash);
-    *interner = (Interner){0};
+    *interner = (Interner){};
 }

@@ -23,7 +23,7 @@ static const char *const names[] = {
     [KEY_SOCKET] = "socket",
     [KEY_STATE] = "state",
     [KEY_TIME] = "time",
-    NULL,
+    nullptr,
 };
 
 const char *key_name(const Key *key) {
@@ -41,7 +41,7 @@ int key_init_label(Key *key, const char *name, Error *error) {
 
 static int key_parse(char *text, Key *ret, Error *error) {
     const char *name = text_strip(strsep(&text, ":"));
-    const char *detail = text ? text_strip(text) : NULL;
+    const char *detail = text ? text_strip(text) : nullptr;
 
     int kind = value_parse_choice(name, names, error);
     if (kind < 0)

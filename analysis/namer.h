@@ -46,12 +46,12 @@ typedef struct Namer {
     SymbolSearch *search;
 } Namer;
 
-/* Borrows `search`. With NULL, names come from the recordings alone. */
+/* Borrows `search`. With nullptr, names come from the recordings alone. */
 Namer *namer_new(SymbolSearch *search);
 void namer_free(Namer *namer);
 DEFINE_CLEANUP(Namer *, namer_free)
 
-/* NULL and "" give TEXT_NONE. */
+/* nullptr and "" give TEXT_NONE. */
 TextId namer_add_text(Namer *namer, const char *text);
 
 /* `symbol` may be mangled. */

@@ -8,7 +8,7 @@ static void objects_load_symbols(Objects *objects, const Buffer *notes) {
     objects->symbols = symbol_index_new();
     symbol_index_add_notes(objects->symbols, notes);
 
-    for (const SymbolTable *table = NULL; (table = symbol_index_next(objects->symbols, table));)
+    for (const SymbolTable *table = nullptr; (table = symbol_index_next(objects->symbols, table));)
         if (table->scope == SYMBOLS_JIT && symbol_table_has_names(table))
             u64map_put_pointer(&objects->jit_symbols, table->pid, (void *)table);
 
@@ -97,7 +97,7 @@ static BuildId objects_listed_id(Objects *objects, const char *path) {
     const BuildId *id =
         u64map_get_pointer(&objects->header_ids, interner_add_text(&objects->paths, path));
 
-    return id ? *id : (BuildId){0};
+    return id ? *id : (BuildId){};
 }
 
 Object *objects_get(Objects *objects, const Record *record, bool kernel) {
@@ -119,7 +119,7 @@ Object *objects_get(Objects *objects, const Record *record, bool kernel) {
 
     /* A kernel that hid its addresses cannot be lined up with any list of its symbols. */
     if (key.kind == OBJECT_KERNEL && !record->mmap.offset)
-        key.build_id = (BuildId){0};
+        key.build_id = (BuildId){};
 
     size_t n = objects->keys.count;
     uint32_t index = interner_add(&objects->keys, &key, sizeof(key));
@@ -205,8 +205,9 @@ FunctionId objects_name_user(Objects *objects, const Span *span, uint64_t addres
     /* Generated code lies in anonymous memory, or in a file that is not ELF. */
     Object *object = span->object;
     bool is_elf = object->recorded && object->recorded->n_segments > 0;
-    const SymbolTable *jit = is_elf ? NULL : u64map_get_pointer(&objects->jit_symbols, sample->pid);
-    const Symbol *symbol = jit ? symbol_table_find(jit, address, sample->time) : NULL;
+    const SymbolTable *jit =
+        is_elf ? nullptr : u64map_get_pointer(&objects->jit_symbols, sample->pid);
+    const Symbol *symbol = jit ? symbol_table_find(jit, address, sample->time) : nullptr;
 
     *ret_lasts = !jit;
     if (symbol && *symbol->name)
@@ -217,7 +218,7 @@ FunctionId objects_name_user(Objects *objects, const Span *span, uint64_t addres
 
 FunctionId objects_name_kernel(Objects *objects, const Span *span, uint64_t address,
                                const Record *sample, bool *ret_lasts) {
-    const Object *object = span ? span->object : NULL;
+    const Object *object = span ? span->object : nullptr;
     const Symbol *symbol = symbol_table_find(objects->kernel_symbols, address, sample->time);
 
     *ret_lasts =

@@ -24,7 +24,7 @@ typedef struct Object {
     BuildId build_id;
     const char *path; /* or the name of a ksymbol */
     TextId binary;
-    const SymbolTable *recorded; /* from the notes, or NULL */
+    const SymbolTable *recorded; /* from the notes, or nullptr */
 
     /* FunctionIds. Every process that maps the object shares what was looked up for any. */
     U64Map by_offset, by_symbol;
@@ -51,8 +51,8 @@ void objects_done(Objects *objects);
 /* For an MMAP, MMAP2 or KSYMBOL record. */
 Object *objects_get(Objects *objects, const Record *record, bool kernel);
 
-/* `span` holds the address, or is NULL. `ret_lasts` tells whether the answer holds for as long as
- * the span does. */
+/* `span` holds the address, or is nullptr. `ret_lasts` tells whether the answer holds for as long
+ * as the span does. */
 FunctionId objects_name_user(Objects *objects, const Span *span, uint64_t address,
                              const Record *sample, bool *ret_lasts);
 FunctionId objects_name_kernel(Objects *objects, const Span *span, uint64_t address,

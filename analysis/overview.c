@@ -206,7 +206,7 @@ void overview_add_file(Overview *overview, const char *path, const Reader *reade
 int overview_read_file(Overview *overview, const char *path, Reader *reader, Error *error) {
     const PerfHeader *header = reader_header(reader);
     _cleanup_free_ uint64_t *counts = NEW(uint64_t, header->n_events);
-    _cleanup_(namer_freep) Namer *namer = namer_new(NULL);
+    _cleanup_(namer_freep) Namer *namer = namer_new(nullptr);
     _cleanup_(replay_freep) Replay *replay = replay_new(namer, header, reader_notes(reader));
     Record record;
     size_t event;

@@ -92,7 +92,7 @@ void replay_apply(Replay *replay, const Record *record) {
 }
 
 static Context replay_context(Replay *replay, const Record *sample, uint16_t mode) {
-    const Space *space = NULL;
+    const Space *space = nullptr;
 
     if (mode == PERF_RECORD_MISC_KERNEL)
         space = replay->kernel;

@@ -79,7 +79,7 @@ static json_t *report_to_json(const Report *report, const Scan *scan) {
             continue;
 
         json_t *event = scan_event_to_json(scan, &scan->events[i]);
-        report_add_rows(report, event, tally_find(&report->tally, 0, i), 0, NULL,
+        report_add_rows(report, event, tally_find(&report->tally, 0, i), 0, nullptr,
                         scan->events[i].weight);
         json_array_append_new(events, event);
     }
@@ -104,7 +104,7 @@ static int report_find_top(Report *report, Scan *scan, const ScanVisitor *visito
             continue;
 
         _cleanup_free_ RowId *ids = tally_children(tally, root, 0, report->options->order, &n);
-        for (size_t i = report_count_shown(report, 0, ids, n, NULL); i < n; i++)
+        for (size_t i = report_count_shown(report, 0, ids, n, nullptr); i < n; i++)
             tally->rows[ids[i]].closed = true;
     }
     tally_restart(tally);

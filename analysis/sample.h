@@ -11,7 +11,7 @@ typedef struct Source {
     const PerfHeader *header;
     const Buffer *notes;
     Namer *namer;
-    Replay *replay; /* NULL until the records are read */
+    Replay *replay; /* nullptr until the records are read */
     json_t *identity;
     TextId host, recording;
     U64Map numbers, times, labels; /* texts, once they are made */

@@ -96,8 +96,8 @@ static char *event_distinct_name(Scan *scan, const PerfEvent *event, U64Map *see
 static Route *scan_make_routes(Scan *scan, const Source *source) {
     const PerfHeader *header = source->header;
     Route *routes = NEW(Route, header->n_events);
-    _cleanup_(u64map_done) U64Map seen = {0};
-    Route *clock = NULL;
+    _cleanup_(u64map_done) U64Map seen = {};
+    Route *clock = nullptr;
     bool waits = false;
 
     for (size_t i = 0; i < header->n_events; i++) {
@@ -199,7 +199,7 @@ static void pass_check_overlap(Pass *pass, const Source *source) {
 }
 
 static int pass_read_file(Pass *pass, const char *path, Error *error) {
-    _cleanup_(reader_freep) Reader *reader = NULL;
+    _cleanup_(reader_freep) Reader *reader = nullptr;
     Scan *scan = pass->scan;
 
     if (input_is_outside(path, scan->selection->since_wall, scan->selection->until_wall))
@@ -286,7 +286,7 @@ bool scan_can_repeat(const Scan *scan) {
 
 int scan_require_samples(const Scan *scan, Error *error) {
     const Selection *selection = scan->selection;
-    _cleanup_(buffer_done) Buffer names = {0};
+    _cleanup_(buffer_done) Buffer names = {};
 
     if (scan->n_samples > 0)
         return 0;
@@ -319,11 +319,11 @@ static json_t *scan_time_to_json(const Scan *scan, uint64_t time) {
     char text[TIME_TEXT_MAX];
 
     return text_to_json(scan->n_samples > 0 && scan->wall_clock ? timestamp_format(time, text)
-                                                                : NULL);
+                                                                : nullptr);
 }
 
 json_t *scan_to_json(const Scan *scan) {
-    const U64Entry *host = scan->hosts.count == 1 ? u64map_next(&scan->hosts, NULL) : NULL;
+    const U64Entry *host = scan->hosts.count == 1 ? u64map_next(&scan->hosts, nullptr) : nullptr;
     uint64_t span = scan->n_samples > 0 ? scan->last_time - scan->first_time : 0;
 
     /* Different hosts' own clocks have nothing in common. */
@@ -331,7 +331,7 @@ json_t *scan_to_json(const Scan *scan) {
         "{sI sI sI sI so so so so sI}", "files", (json_int_t)scan->n_files, "files_damaged",
         (json_int_t)scan->n_damaged, "files_unreadable", (json_int_t)scan->n_unreadable, "hosts",
         (json_int_t)scan->hosts.count, "hostname",
-        text_to_json(host ? namer_text(scan->namer, host->key) : NULL), "start",
+        text_to_json(host ? namer_text(scan->namer, host->key) : nullptr), "start",
         scan_time_to_json(scan, scan->first_time), "end", scan_time_to_json(scan, scan->last_time),
         "span_ns", scan->wall_clock || scan->n_files == 1 ? json_integer(span) : json_null(),
         "lost", (json_int_t)scan->n_lost));
@@ -340,7 +340,7 @@ json_t *scan_to_json(const Scan *scan) {
 json_t *scan_event_to_json(const Scan *scan, const Event *event) {
     _cleanup_free_ char *title = scan_event_title(scan, event);
     const char *recording =
-        event->recording == TEXT_NONE ? NULL : namer_text(scan->namer, event->recording);
+        event->recording == TEXT_NONE ? nullptr : namer_text(scan->namer, event->recording);
     json_t *states = must_allocate(json_object());
 
     for (SampleState state = 0; state < STATE_COUNT; state++)

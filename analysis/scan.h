@@ -20,7 +20,7 @@ typedef struct Event {
 } Event;
 
 typedef struct ScanVisitor {
-    void (*source)(void *userdata, Source *source); /* before its samples; may be NULL */
+    void (*source)(void *userdata, Source *source); /* before its samples; may be nullptr */
     void (*sample)(void *userdata, Sample *sample);
     void *userdata;
 } ScanVisitor;
@@ -30,7 +30,7 @@ typedef struct Scan {
     char *const *paths;
     Selection *selection;
     Namer *namer;
-    void (*progress)(size_t done, size_t total); /* may be NULL */
+    void (*progress)(size_t done, size_t total); /* may be nullptr */
 
     /* An event keeps its index from run to run, and may have no samples. */
     Event *events;

@@ -20,7 +20,7 @@ void selection_done(Selection *selection) {
         free(selection->filters[i]);
     }
     free(selection->filters);
-    *selection = (Selection){0};
+    *selection = (Selection){};
 }
 
 static Filter *selection_filter(Selection *selection, const Key *key) {

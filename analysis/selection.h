@@ -15,7 +15,7 @@ typedef struct Filter {
 typedef struct Selection {
     Filter **filters;
     size_t n_filters;
-    const char *event;               /* a pattern, or NULL */
+    const char *event;               /* a pattern, or nullptr */
     uint64_t since_wall, until_wall; /* 0: no bound */
 } Selection;
 

@@ -79,10 +79,10 @@ void space_map(Space **space, Span span, uint32_t *versions) {
 
 const Span *space_find(const Space *space, uint64_t address) {
     if (!space)
-        return NULL;
+        return nullptr;
 
     size_t i = space_search(space, address);
-    return i < space->n_spans && space->spans[i].start <= address ? &space->spans[i] : NULL;
+    return i < space->n_spans && space->spans[i].start <= address ? &space->spans[i] : nullptr;
 }
 
 bool space_overlaps(const Space *space, uint64_t start, uint64_t end) {

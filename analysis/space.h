@@ -1,6 +1,6 @@
 #pragma once
 
-/* The mappings of one recorded process, or of the kernel. NULL is an empty space. */
+/* The mappings of one recorded process, or of the kernel. nullptr is an empty space. */
 
 #include "common/macro.h"
 
@@ -21,7 +21,8 @@ typedef struct Space {
 Space *space_ref(Space *space);
 void space_unref(Space *space);
 
-/* Replaces whatever the span covers; a NULL object only removes. `versions` counts those given. */
+/* Replaces whatever the span covers; a nullptr object only removes. `versions` counts those given.
+ */
 void space_map(Space **space, Span span, uint32_t *versions);
 
 const Span *space_find(const Space *space, uint64_t address);

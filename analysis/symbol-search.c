@@ -89,7 +89,7 @@ static bool build_find(const Build *build, uint64_t address, uint64_t offset, Fo
 }
 
 static void build_search(Build *build, Interner *names, ElfFunction *wanted, size_t n) {
-    _cleanup_(buffer_done) Buffer name = {0};
+    _cleanup_(buffer_done) Buffer name = {};
 
     elf_functions_find(&build->files, wanted, n);
     for (size_t i = 0; i < n; i++) {
@@ -106,14 +106,14 @@ static int compare_addresses(const void *a, const void *b) {
 
 static void build_index(Build *build, Interner *names) {
     Elf *elf = build->files.debug ?: build->files.elf;
-    _cleanup_free_ ElfFunction *wanted = NULL;
+    _cleanup_free_ ElfFunction *wanted = nullptr;
     GElf_Shdr header;
     GElf_Sym symbol;
     size_t n = 0;
 
     Elf_Data *table = elf_getdata(elf_file_section_of_type(elf, SHT_SYMTAB, &header)
                                       ?: elf_file_section_of_type(elf, SHT_DYNSYM, &header),
-                                  NULL);
+                                  nullptr);
     for (int i = 0; gelf_getsym(table, i, &symbol); i++)
         if (symbol.st_value && GELF_ST_TYPE(symbol.st_info) != STT_OBJECT)
             ARRAY_APPEND(wanted, n)->address = symbol.st_value;
@@ -142,19 +142,20 @@ static bool same_segments(const SymbolTable *a, const SymbolTable *b) {
            memcmp(a->segments, b->segments, a->n_segments * sizeof(Segment)) == 0;
 }
 
-/* What turns offsets into addresses, or NULL if the files at hand cannot be trusted with that. */
+/* What turns offsets into addresses, or nullptr if the files at hand cannot be trusted with that.
+ */
 static const SymbolTable *build_layout(const Build *build, const SymbolTable *recorded) {
     if (!build->files.elf && !build->files.debug)
-        return NULL;
+        return nullptr;
     if (!recorded || recorded->n_segments == 0)
         return &build->layout;
 
     /* The recorder has already taken all that a stripped program tells. */
     if (!build->has_names)
-        return NULL;
+        return nullptr;
 
     /* Some linkers give every program the same id. */
-    return !build->files.elf || same_segments(recorded, &build->layout) ? recorded : NULL;
+    return !build->files.elf || same_segments(recorded, &build->layout) ? recorded : nullptr;
 }
 
 bool symbol_search_binary(SymbolSearch *search, const SoughtBinary *binary, uint64_t offset,
@@ -177,7 +178,7 @@ bool symbol_search_binary(SymbolSearch *search, const SoughtBinary *binary, uint
 
     const SymbolTable *layout = build_layout(build, binary->recorded);
     const Segment *segment =
-        layout ? segments_find(layout->segments, layout->n_segments, offset) : NULL;
+        layout ? segments_find(layout->segments, layout->n_segments, offset) : nullptr;
     if (!segment)
         return false;
 
@@ -192,7 +193,7 @@ bool symbol_search_binary(SymbolSearch *search, const SoughtBinary *binary, uint
 /* Lines are "ADDRESS TYPE NAME", in order; a module's have "\t[MODULE]" after that. A function
  * lasts until the next symbol, and of several names for it perf prefers a global one. */
 static void build_read_kallsyms(Build *build, Interner *names, FILE *file) {
-    _cleanup_free_ char *line = NULL, *name = NULL;
+    _cleanup_free_ char *line = nullptr, *name = nullptr;
     uint64_t start = 0, address;
     bool global = false;
     size_t capacity = 0;
@@ -213,8 +214,9 @@ static void build_read_kallsyms(Build *build, Interner *names, FILE *file) {
 
         if (name)
             build_add(build, names, start, address, name);
-        free(TAKE_VALUE(
-            name, *type && strchr("tTwW", *type) && !streq(rest, "_etext") ? xstrdup(rest) : NULL));
+        free(TAKE_VALUE(name, *type && strchr("tTwW", *type) && !streq(rest, "_etext")
+                                  ? xstrdup(rest)
+                                  : nullptr));
         start = address;
         global = *type == 'T';
     }
@@ -228,8 +230,8 @@ static void search_load_kernel(SymbolSearch *search, Build *build, const BuildId
 
     /* To a reader without privileges, the live addresses are all 0. */
     _cleanup_free_ char *path =
-        build->functions ? NULL : build_finder_find_kallsyms(search->finder, id);
-    _cleanup_(fclosep) FILE *cached = path ? fopen(path, "re") : NULL;
+        build->functions ? nullptr : build_finder_find_kallsyms(search->finder, id);
+    _cleanup_(fclosep) FILE *cached = path ? fopen(path, "re") : nullptr;
     if (cached)
         build_read_kallsyms(build, &search->names, cached);
 }

@@ -10,8 +10,8 @@ typedef struct SymbolSearch SymbolSearch;
 
 typedef struct SoughtBinary {
     const BuildId *build_id;
-    const char *path;            /* on the recorded host, or NULL */
-    const SymbolTable *recorded; /* or NULL */
+    const char *path;            /* on the recorded host, or nullptr */
+    const SymbolTable *recorded; /* or nullptr */
 } SoughtBinary;
 
 typedef struct FoundFunction {
@@ -19,13 +19,13 @@ typedef struct FoundFunction {
     const char *name; /* "" if only the extent is known; lasts as long as the search */
 } FoundFunction;
 
-/* Opens the kallsyms of the reading machine if it runs this kernel. Otherwise NULL. */
+/* Opens the kallsyms of the reading machine if it runs this kernel. Otherwise nullptr. */
 typedef FILE *OpenLiveKallsyms(const BuildId *kernel);
 
 SymbolSearch *symbol_search_new(char *const *folders, OpenLiveKallsyms *open_live);
 void symbol_search_free(SymbolSearch *search);
 
-/* These find nothing if `search` is NULL. */
+/* These find nothing if `search` is nullptr. */
 bool symbol_search_binary(SymbolSearch *search, const SoughtBinary *binary, uint64_t offset,
                           FoundFunction *ret);
 

@@ -57,7 +57,7 @@ static void tally_add_frames(Tally *tally, Sample *sample, RowId top, size_t fir
     const Key *keys = tally->keys->keys;
     Stack stack = sample_stack(sample);
     uint64_t weight = sample->weight;
-    TextId values[KEYS_MAX] = {0};
+    TextId values[KEYS_MAX] = {};
 
     if (first + 1 == tally->depth && keys[first].kind == KEY_FUNCTION) {
         /* The usual report, where this loop is most of the work. */
@@ -163,7 +163,7 @@ static int compare_rows(const void *left, const void *right, void *userdata) {
 
 RowId *tally_children(const Tally *tally, RowId parent, size_t level, RowOrder order,
                       size_t *ret_n) {
-    RowId *children = array_reserve(NULL, 1, sizeof(RowId));
+    RowId *children = array_reserve(nullptr, 1, sizeof(RowId));
     size_t n = 0;
 
     for (RowId id = tally->rows[parent].first_child; id; id = tally->rows[id].next_sibling)

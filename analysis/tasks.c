@@ -48,7 +48,7 @@ static void tasks_fork(Tasks *tasks, const Record *record) {
     bool inherits = record->pid == record->tid && !(record->misc & PERF_RECORD_MISC_FORK_EXEC);
     Task born = {
         .name = tasks_get(tasks, record->parent.tid)->name,
-        .space = inherits ? space_ref(tasks_get(tasks, record->parent.pid)->space) : NULL,
+        .space = inherits ? space_ref(tasks_get(tasks, record->parent.pid)->space) : nullptr,
     };
     Task *task = tasks_get(tasks, record->tid);
 

@@ -28,7 +28,7 @@ void tasks_done(Tasks *tasks);
 /* Takes FORK, COMM and CGROUP, and ignores the rest. */
 void tasks_apply(Tasks *tasks, const Record *record);
 
-/* These never return NULL: what the file did not describe is called "[unknown]". */
+/* These never return nullptr: what the file did not describe is called "[unknown]". */
 Task *tasks_get(Tasks *tasks, uint32_t tid);
 const Cgroup *tasks_cgroup(const Tasks *tasks, uint64_t id);
 

@@ -184,7 +184,7 @@ static bool has_share(const TopdownPlan *plan, const char *ending) {
 
 static char *summarise(const Breakdown *breakdown, const TopdownSum *sum) {
     int largest = find_largest(breakdown, "", "");
-    Buffer text = {0};
+    Buffer text = {};
 
     if (!has_share(breakdown->plan, ""))
         return xasprintf("Topdown is unavailable: %s.", breakdown->plan->reason);
@@ -233,7 +233,7 @@ void topdown_breakdown_put(json_t *json, const TopdownPlan *plan, const TopdownS
                             ? number_to_json(breakdown.running / breakdown.enabled)
                             : json_null());
     json_object_set_new(json, "bottleneck",
-                        text_to_json(largest < 0 ? NULL : plan->metrics[largest].name));
+                        text_to_json(largest < 0 ? nullptr : plan->metrics[largest].name));
     put_values(json, &breakdown);
     if (in_full)
         put_details(json, &breakdown, sum);

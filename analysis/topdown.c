@@ -11,7 +11,7 @@
 #define ID_BITS 21
 #define ID_MASK ((UINT64_C(1) << ID_BITS) - 1)
 
-const char *const topdown_by_names[] = {"pmu", "interval", "socket", "die", "core", NULL};
+const char *const topdown_by_names[] = {"pmu", "interval", "socket", "die", "core", nullptr};
 
 typedef struct Row {
     uint64_t key; /* sorts the rows */
@@ -132,7 +132,7 @@ static int add_reading(const TopdownOptions *options, const KnownPlan *known,
     _cleanup_free_ TopdownCounts *counts = NEW(TopdownCounts, known->plan->n_groups);
     uint64_t duration = MIN(reading->duration, end_wall), middle = end_wall - duration / 2;
     Section *section = known->section;
-    Row *row = NULL;
+    Row *row = nullptr;
     HostCpu place = {-1, -1, -1};
     int r;
 
@@ -158,7 +158,7 @@ static int add_reading(const TopdownOptions *options, const KnownPlan *known,
 
 int topdown_summary_add(TopdownSummary *summary, const PerfHeader *header, const Buffer *notes,
                         Error *error) {
-    _cleanup_(u64map_done) U64Map by_id = {0};
+    _cleanup_(u64map_done) U64Map by_id = {};
     size_t offset = 0;
     Note note;
     int r;

@@ -18,7 +18,7 @@ typedef enum TopdownBy {
     TOPDOWN_BY_CORE,
 } TopdownBy;
 
-/* In the order above, and ended by NULL. */
+/* In the order above, and ended by nullptr. */
 extern const char *const topdown_by_names[];
 
 /* All zeros gives the totals of all readings. */

@@ -95,13 +95,14 @@ static int analysis_take(Analysis *analysis, int option, const char *value, Erro
 }
 
 static struct option *options_join(const struct option *own) {
-    struct option *all = NULL;
+    struct option *all = nullptr;
     size_t n = 0;
 
     for (; own->name; own++)
         *ARRAY_APPEND(all, n) = *own;
     for (const struct Flag *flag = flags; flag < flags + ELEMENTSOF(flags); flag++)
-        *ARRAY_APPEND(all, n) = (struct option){flag->name, required_argument, NULL, flag->option};
+        *ARRAY_APPEND(all, n) =
+            (struct option){flag->name, required_argument, nullptr, flag->option};
     (void)ARRAY_APPEND(all, n);
     return all;
 }
@@ -113,7 +114,7 @@ int analysis_getopt(Analysis *analysis, int argc, char **argv, const char *lette
     const Selection *selection = &analysis->selection;
     Error error;
 
-    for (int option; (option = getopt_long(argc, argv, all_letters, all, NULL)) >= 0;) {
+    for (int option; (option = getopt_long(argc, argv, all_letters, all, nullptr)) >= 0;) {
         const struct Flag *flag = flags;
 
         if (option == '?' || option == ':') {
@@ -149,7 +150,7 @@ static FILE *open_live_kallsyms(const BuildId *id) {
 
     /* Old files pad every id to the full length. */
     if (memcmp(kernel_code_image(kernel)->build_id.bytes, id->bytes, sizeof(id->bytes)) != 0)
-        return NULL;
+        return nullptr;
     return fdopen(sysroot_open(O_RDONLY, "/proc/kallsyms"), "r");
 }
 
@@ -171,7 +172,7 @@ int analysis_add_scan(Analysis *analysis, char *const *arguments, size_t n, Erro
 }
 
 int report_options_take(ReportOptions *options, const char *command, int option) {
-    static const char *const orders[] = {[ORDER_SELF] = "self", [ORDER_TOTAL] = "total", NULL};
+    static const char *const orders[] = {[ORDER_SELF] = "self", [ORDER_TOTAL] = "total", nullptr};
     uint64_t limit;
     Error error;
 

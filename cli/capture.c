@@ -36,10 +36,10 @@ static void print_help(void) {
 /* Returns an exit status, or -1 to go on. */
 static int capture_parse(CaptureRun *run, int argc, char **argv) {
     static const struct option own[] = {
-        {"output", required_argument, NULL, 'o'},
-        {"duration", required_argument, NULL, 'd'},
+        {"output", required_argument, nullptr, 'o'},
+        {"duration", required_argument, nullptr, 'd'},
         CLIENT_OPTIONS,
-        {0},
+        {},
     };
 
     for (int c; (c = sampling_getopt(&run->options, argc, argv, "o:d:h", own)) >= 0;)
@@ -57,7 +57,7 @@ static int capture_parse(CaptureRun *run, int argc, char **argv) {
         case OPTION_MISUSED:
             return EXIT_USAGE;
         default:
-            client_take_option(&run->client, c, argv, NULL);
+            client_take_option(&run->client, c, argv, nullptr);
         }
 
     if (optind < argc)
@@ -99,7 +99,7 @@ static void capture_take_progress(CaptureRun *run, const json_t *progress) {
 static int capture_stop(CaptureRun *run, Error *error) {
     _cleanup_(client_done) Client second = CLIENT_INIT;
     _cleanup_json_ json_t *parameters = json_pack("{s:I}", "id", (json_int_t)run->id);
-    _cleanup_json_ json_t *reply = NULL;
+    _cleanup_json_ json_t *reply = nullptr;
 
     second.socket = run->client.socket;
     int r = client_call(&second, "StopCapture", parameters, &reply, error);
@@ -112,7 +112,7 @@ static int capture_stop(CaptureRun *run, Error *error) {
 
 static int capture_follow(CaptureRun *run, Error *error) {
     for (;;) {
-        _cleanup_json_ json_t *reply = NULL;
+        _cleanup_json_ json_t *reply = nullptr;
 
         int r = client_receive(&run->client, &reply, error);
         if (r == -EINTR)

@@ -37,10 +37,10 @@ int client_take_option(Client *client, int option, char **argv, const char *help
 }
 
 int client_parse_options(Client *client, int argc, char **argv, const char *help) {
-    static const struct option options[] = {CLIENT_OPTIONS, {0}};
+    static const struct option options[] = {CLIENT_OPTIONS, {}};
     int status = -1;
 
-    for (int c; status < 0 && (c = getopt_long(argc, argv, ":h", options, NULL)) >= 0;)
+    for (int c; status < 0 && (c = getopt_long(argc, argv, ":h", options, nullptr)) >= 0;)
         status = client_take_option(client, c, argv, help);
     return status;
 }
@@ -97,7 +97,7 @@ static int client_connect(Client *client, Error *error) {
 int client_send(Client *client, const char *method, json_t *parameters, int fd, Error *error) {
     _cleanup_json_ json_t *call = json_pack("{s:s+, s:O*, s:b}", "method", CONTROL_INTERFACE ".",
                                             method, "parameters", parameters, "more", true);
-    _cleanup_(buffer_done) Buffer bytes = {0};
+    _cleanup_(buffer_done) Buffer bytes = {};
 
     varlink_message_put(&bytes, call);
     if (bytes.size > VARLINK_CALL_SIZE_MAX)
@@ -141,7 +141,7 @@ static int client_read(Client *client, json_t **ret, Error *error) {
 }
 
 int client_receive(Client *client, json_t **ret, Error *error) {
-    _cleanup_json_ json_t *message = NULL;
+    _cleanup_json_ json_t *message = nullptr;
 
     int r = client_read(client, &message, error);
     if (r < 0)
@@ -173,12 +173,12 @@ static void on_signal(int number) {
 void client_catch_signals(bool on) {
     struct sigaction action = {.sa_handler = on ? on_signal : SIG_DFL}, hangup;
 
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGINT, &action, nullptr);
+    sigaction(SIGTERM, &action, nullptr);
 
     /* nohup has asked for this one to be ignored. */
-    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-        sigaction(SIGHUP, &action, NULL);
+    if (sigaction(SIGHUP, nullptr, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaction(SIGHUP, &action, nullptr);
 }
 
 const char *reply_text(const json_t *reply, const char *key) {
@@ -196,6 +196,6 @@ double reply_number(const json_t *reply, const char *key) {
 uint64_t reply_time(const json_t *reply, const char *key) {
     uint64_t wall = 0;
 
-    timestamp_parse(reply_text(reply, key), 0, &wall, NULL);
+    timestamp_parse(reply_text(reply, key), 0, &wall, nullptr);
     return wall;
 }

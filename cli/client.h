@@ -11,20 +11,20 @@
 /* For a command's table of long options, and for its --help. */
 /* clang-format off */
 #define CLIENT_OPTIONS                                                                             \
-    {"socket", required_argument, NULL, 'S'},                                                      \
-    {"json", no_argument, NULL, 'j'},                                                              \
-    {"help", no_argument, NULL, 'h'}
+    {"socket", required_argument, nullptr, 'S'},                                                      \
+    {"json", no_argument, nullptr, 'j'},                                                              \
+    {"help", no_argument, nullptr, 'h'}
 #define SPAN_OPTIONS                                                                               \
-    {"since", required_argument, NULL, 's'},                                                       \
-    {"until", required_argument, NULL, 'u'},                                                       \
-    {"recording", required_argument, NULL, 'r'}
+    {"since", required_argument, nullptr, 's'},                                                       \
+    {"until", required_argument, nullptr, 'u'},                                                       \
+    {"recording", required_argument, nullptr, 'r'}
 /* clang-format on */
 #define CLIENT_OPTIONS_HELP                                                                        \
     "      --socket PATH           The daemon's socket ($TACHO_SOCKET, or /run/tacho/control)\n"   \
     "      --json                  Print JSON\n"
 
 typedef struct Client {
-    const char *socket; /* NULL: the default */
+    const char *socket; /* nullptr: the default */
     bool json;
     bool patient; /* wait for a reply however long it takes */
 
@@ -46,7 +46,7 @@ int client_refuse_arguments(int argc, char **argv);
 int client_take_span_option(Client *client, json_t *parameters, int option, char **argv,
                             const char *help);
 
-/* Calls a method and asks for all its replies. `parameters` may be NULL, and `fd` -1. */
+/* Calls a method and asks for all its replies. `parameters` may be nullptr, and `fd` -1. */
 int client_send(Client *client, const char *method, json_t *parameters, int fd, Error *error);
 
 /* Returns 1 if more replies follow, 0 for the last. -EINTR tells of a caught signal, once. */

@@ -20,11 +20,11 @@ static const char help[] =
     "  tacho daemon --config ./tacho.conf --check";
 
 static int daemon_check(const char *path, bool json) {
-    _cleanup_(settings_done) Settings settings = {0};
+    _cleanup_(settings_done) Settings settings = {};
     _cleanup_json_ json_t *names = json_array();
     Error error;
 
-    if (manager_check_settings(path, NULL, &settings, &error) < 0)
+    if (manager_check_settings(path, nullptr, &settings, &error) < 0)
         return command_fail(&error);
 
     for (size_t i = 0; i < settings.n_recordings; i++)
@@ -45,17 +45,17 @@ static int daemon_check(const char *path, bool json) {
 
 int command_daemon(int argc, char **argv) {
     static const struct option options[] = {
-        {"config", required_argument, NULL, 'f'},
-        {"check", no_argument, NULL, 'k'},
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"config", required_argument, nullptr, 'f'},
+        {"check", no_argument, nullptr, 'k'},
+        {"json", no_argument, nullptr, 'j'},
+        {"help", no_argument, nullptr, 'h'},
+        {},
     };
     const char *path = SETTINGS_PATH_DEFAULT;
     bool check = false, json = false;
     Error error;
 
-    for (int c; (c = getopt_long(argc, argv, ":h", options, NULL)) >= 0;)
+    for (int c; (c = getopt_long(argc, argv, ":h", options, nullptr)) >= 0;)
         switch (c) {
         case 'f':
             path = optarg;
@@ -85,7 +85,7 @@ int command_daemon(int argc, char **argv) {
     /* Left to adapt, this rises with each backlog, whose queues then stay in the heap for good. */
     mallopt(M_MMAP_THRESHOLD, 512 * KIB);
 
-    _cleanup_(strv_freep) char **command_line = NULL;
+    _cleanup_(strv_freep) char **command_line = nullptr;
     strv_append(&command_line, "tacho");
     STRV_FOREACH(word, argv)
         strv_append(&command_line, *word);

@@ -13,7 +13,7 @@ typedef struct Destination {
     bool json;
 
     OutputFile output;
-    char *journal_path; /* NULL if the journal has no name */
+    char *journal_path; /* nullptr if the journal has no name */
     int journal_fd;
     FinishResult result;
 } Destination;

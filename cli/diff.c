@@ -24,12 +24,12 @@ static int print_help(void) {
 
 int command_diff(int argc, char **argv) {
     static const struct option own[] = {
-        {"by", required_argument, NULL, 'b'},    {"sort", required_argument, NULL, 's'},
-        {"limit", required_argument, NULL, 'n'}, {"json", no_argument, NULL, OPTION_OWN},
-        {"help", no_argument, NULL, 'h'},        {0},
+        {"by", required_argument, nullptr, 'b'},    {"sort", required_argument, nullptr, 's'},
+        {"limit", required_argument, nullptr, 'n'}, {"json", no_argument, nullptr, OPTION_OWN},
+        {"help", no_argument, nullptr, 'h'},        {},
     };
-    _cleanup_(analysis_done) Analysis analysis = {0};
-    _cleanup_json_ json_t *diff = NULL;
+    _cleanup_(analysis_done) Analysis analysis = {};
+    _cleanup_json_ json_t *diff = nullptr;
     ReportOptions options = {.limit = LIMIT_UNSET};
     bool json = false;
     Error error;

@@ -12,9 +12,9 @@ static const char help[] =
     "  sudo tacho doctor";
 
 static int check_daemon(Client *client, Error *finding) {
-    _cleanup_json_ json_t *status = NULL;
+    _cleanup_json_ json_t *status = nullptr;
 
-    int r = client_call(client, "Status", NULL, &status, finding);
+    int r = client_call(client, "Status", nullptr, &status, finding);
     if (r < 0)
         return r;
     if (!json_is_true(json_object_get(status, "healthy")))
@@ -27,7 +27,7 @@ static void report_add(json_t *report, const Check *check, int result, const Err
                           json_pack("{ss sb sb so ss*}", "name", check->name, "ok", result >= 0,
                                     "essential", check->essential, "finding",
                                     text_to_json(finding->message), "consequence",
-                                    result < 0 ? check->without : NULL));
+                                    result < 0 ? check->without : nullptr));
     if (result < 0 && check->essential)
         json_object_set_new(report, "ok", json_false());
 }

@@ -31,15 +31,15 @@ static const char help[] =
 static int dump_parse(Client *client, json_t *parameters, const char **path, int argc,
                       char **argv) {
     static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'},
-        {"compress", no_argument, NULL, 'z'},
+        {"output", required_argument, nullptr, 'o'},
+        {"compress", no_argument, nullptr, 'z'},
         SPAN_OPTIONS,
         CLIENT_OPTIONS,
-        {0},
+        {},
     };
     int status = -1;
 
-    for (int c; status < 0 && (c = getopt_long(argc, argv, ":o:zh", options, NULL)) >= 0;)
+    for (int c; status < 0 && (c = getopt_long(argc, argv, ":o:zh", options, nullptr)) >= 0;)
         if (c == 'z')
             json_object_set_new(parameters, "compress", json_true());
         else if (c == 'o')
@@ -58,7 +58,7 @@ static int dump_parse(Client *client, json_t *parameters, const char **path, int
 static int dump_fetch(Client *client, json_t *parameters, const char *path, json_t **ret,
                       Error *error) {
     _cleanup_(output_file_done) OutputFile output = OUTPUT_FILE_INIT;
-    _cleanup_json_ json_t *reply = NULL;
+    _cleanup_json_ json_t *reply = nullptr;
     _cleanup_close_ int scratch = -1;
 
     int r = output_file_open(&output, path, error);
@@ -158,8 +158,8 @@ static int dump_earlier_boots(Client *client, json_t *parameters, const char *pa
 
 int command_dump(int argc, char **argv) {
     _cleanup_(client_done) Client client = CLIENT_INIT;
-    _cleanup_json_ json_t *parameters = json_object(), *last = NULL;
-    const char *path = NULL;
+    _cleanup_json_ json_t *parameters = json_object(), *last = nullptr;
+    const char *path = nullptr;
     Error error;
 
     int status = dump_parse(&client, parameters, &path, argc, argv);

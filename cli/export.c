@@ -29,7 +29,7 @@ typedef enum Format {
     FORMAT_HTML,
 } Format;
 
-static const char *const format_names[] = {"perf", "symbols", "folded", "pprof", "html", NULL};
+static const char *const format_names[] = {"perf", "symbols", "folded", "pprof", "html", nullptr};
 
 static const struct {
     int (*write)(Scan *scan, const KeyList *keys, FILE *out, Error *error);
@@ -76,7 +76,7 @@ static int print_help(void) {
     return EXIT_SUCCESS;
 }
 
-/* What is wrong with the options together, or NULL. */
+/* What is wrong with the options together, or nullptr. */
 static const char *export_conflict(const Export *export) {
     const Selection *selection = &export->analysis.selection;
     bool binary = export->format == FORMAT_PERF || export->format == FORMAT_PPROF;
@@ -101,7 +101,7 @@ static const char *export_conflict(const Export *export) {
     for (size_t i = 0; i < export->keys.count; i++)
         if (key_is_per_frame(&export->keys.keys[i]))
             return "--by takes neither function nor binary here";
-    return NULL;
+    return nullptr;
 }
 
 /* A word that a POSIX shell reads back as it is. */
@@ -117,7 +117,7 @@ static void put_quoted(Buffer *command, const char *word) {
 
 static int export_symbol_folder(Export *export, Error *error) {
     char *const *paths = export->analysis.scans[0].paths;
-    _cleanup_(buffer_done) Buffer command = {0};
+    _cleanup_(buffer_done) Buffer command = {};
     ExportedSymbols counts;
 
     int r = export_symbols(paths, export->analysis.search, export->output, &counts, error);
@@ -175,7 +175,7 @@ static int export_profile(Export *export, int fd, Error *error) {
     if (!out)
         return error_set_errno(error, "cannot write '%s': %m", export->output);
     if (export->keys.count == 0)
-        key_list_parse(&export->keys, profiles[export->format].keys, NULL);
+        key_list_parse(&export->keys, profiles[export->format].keys, nullptr);
     key_list_default_intervals(&export->keys, scan->paths[1]);
 
     int r = profiles[export->format].write(scan, &export->keys, out, error);
@@ -211,15 +211,15 @@ static int export_file(Export *export, Error *error) {
 
 int command_export(int argc, char **argv) {
     static const struct option own[] = {
-        {"format", required_argument, NULL, 'f'},
-        {"output", required_argument, NULL, 'o'},
-        {"by", required_argument, NULL, 'b'},
-        {"compress", no_argument, NULL, 'z'},
-        {"pipe", no_argument, NULL, OPTION_PIPE},
-        {"old-bits", no_argument, NULL, OPTION_OLD_BITS},
-        {"json", no_argument, NULL, OPTION_JSON},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"format", required_argument, nullptr, 'f'},
+        {"output", required_argument, nullptr, 'o'},
+        {"by", required_argument, nullptr, 'b'},
+        {"compress", no_argument, nullptr, 'z'},
+        {"pipe", no_argument, nullptr, OPTION_PIPE},
+        {"old-bits", no_argument, nullptr, OPTION_OLD_BITS},
+        {"json", no_argument, nullptr, OPTION_JSON},
+        {"help", no_argument, nullptr, 'h'},
+        {},
     };
     _cleanup_(export_done) Export export = {.format = -1};
     Error error;

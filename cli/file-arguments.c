@@ -10,13 +10,13 @@
 int file_arguments_parse(FileArguments *arguments, int argc, char **argv, const char *help,
                          bool with_incidents) {
     static const struct option known[] = {
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"json", no_argument, nullptr, 'j'},
+        {"help", no_argument, nullptr, 'h'},
+        {},
     };
     Error error;
 
-    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) >= 0;) {
+    for (int option; (option = getopt_long(argc, argv, ":h", known, nullptr)) >= 0;) {
         if (option == 'h') {
             fputs(help, stdout);
             return EXIT_SUCCESS;

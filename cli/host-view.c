@@ -49,7 +49,7 @@ static void print_caches(const json_t *caches) {
 }
 
 static void print_pmus(const json_t *host) {
-    _cleanup_(buffer_done) Buffer others = {0};
+    _cleanup_(buffer_done) Buffer others = {};
     const json_t *pmu;
     bool has_core = false;
     size_t i;

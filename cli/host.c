@@ -39,7 +39,7 @@ static void print_help(void) {
 /* These tell big cores from little ones even where no PMU does. */
 static json_t *cpu_kinds_to_json(const HostInfo *host) {
     json_t *kinds = json_array();
-    CpuSet left = {0}, alike;
+    CpuSet left = {}, alike;
 
     host_online_cpus(&left);
     while (cpuset_next(&left, 0) >= 0) {
@@ -53,7 +53,7 @@ static json_t *cpu_kinds_to_json(const HostInfo *host) {
 
 /* The description lists the same PMUs in the same order, core PMUs first. */
 static int topdown_add(const Options *options, json_t *pmus, Error *error) {
-    _cleanup_(pmu_list_done) PmuList list = {0};
+    _cleanup_(pmu_list_done) PmuList list = {};
     _cleanup_(sampling_done) Sampling sampling = {.topdown = TOPDOWN_AUTO};
 
     if (options->metric_tables)
@@ -73,7 +73,7 @@ static int topdown_add(const Options *options, json_t *pmus, Error *error) {
 }
 
 static int host_describe(const Options *options, json_t **ret, Error *error) {
-    _cleanup_(host_info_done) HostInfo host = {0};
+    _cleanup_(host_info_done) HostInfo host = {};
 
     int r = host_collect(&host, error);
     if (r < 0)
@@ -107,7 +107,7 @@ static json_t *event_to_json(const Event *event) {
         {"group_size", event->group_size},
     };
     json_t *object = json_pack("{so sI ss*}", "name", text_to_json(event->name), "type",
-                               (json_int_t)attr->type, "cpus", *cpus ? cpus : NULL);
+                               (json_int_t)attr->type, "cpus", *cpus ? cpus : nullptr);
 
     /* A config is bits, and may not fit JSON's numbers. */
     for (size_t i = 0; i < ELEMENTSOF(fields); i++)
@@ -120,7 +120,7 @@ static json_t *event_to_json(const Event *event) {
 }
 
 static int events_describe(const Options *options, json_t **ret, Error *error) {
-    _cleanup_(event_list_done) EventList list = {0};
+    _cleanup_(event_list_done) EventList list = {};
 
     STRV_FOREACH(text, options->events) {
         int r = event_list_parse(&list, *text, options->metric_tables, error);
@@ -135,7 +135,7 @@ static int events_describe(const Options *options, json_t **ret, Error *error) {
 }
 
 static int events_list(const Options *options, json_t **ret, Error *error) {
-    _cleanup_(strv_freep) char **names = NULL;
+    _cleanup_(strv_freep) char **names = nullptr;
 
     int r = event_names(options->metric_tables, &names, error);
     if (r < 0)
@@ -148,7 +148,7 @@ static int events_list(const Options *options, json_t **ret, Error *error) {
 }
 
 static int run(const Options *options, Error *error) {
-    _cleanup_json_ json_t *result = NULL;
+    _cleanup_json_ json_t *result = nullptr;
 
     int r = sysroot_set(options->root);
     if (r < 0)
@@ -175,18 +175,18 @@ static int run(const Options *options, Error *error) {
 
 int command_host(int argc, char **argv) {
     static const struct option known[] = {
-        {"root", required_argument, NULL, 'r'},
-        {"event", required_argument, NULL, 'e'},
-        {"events", no_argument, NULL, 'l'},
-        {"metric-tables", required_argument, NULL, 't'},
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"root", required_argument, nullptr, 'r'},
+        {"event", required_argument, nullptr, 'e'},
+        {"events", no_argument, nullptr, 'l'},
+        {"metric-tables", required_argument, nullptr, 't'},
+        {"json", no_argument, nullptr, 'j'},
+        {"help", no_argument, nullptr, 'h'},
+        {},
     };
-    _cleanup_(options_done) Options options = {0};
+    _cleanup_(options_done) Options options = {};
     Error error;
 
-    for (int option; (option = getopt_long(argc, argv, ":e:h", known, NULL)) >= 0;) {
+    for (int option; (option = getopt_long(argc, argv, ":e:h", known, nullptr)) >= 0;) {
         switch (option) {
         case 'r':
             options.root = optarg;

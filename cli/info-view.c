@@ -18,7 +18,7 @@ static double percent(long long part, double whole) {
 }
 
 static void print_file(const json_t *file) {
-    _cleanup_(buffer_done) Buffer command = {0};
+    _cleanup_(buffer_done) Buffer command = {};
     const char *layout = text_of(file, "layout");
     char size[SIZE_TEXT_MAX];
     json_t *word;

@@ -17,7 +17,7 @@ static const char help[] =
     "  tacho info --json now.perf.data | jq '{samples, lost, start, end}'\n";
 
 static int info_read(Overview *overview, const char *path, Error *error) {
-    _cleanup_(reader_freep) Reader *reader = NULL;
+    _cleanup_(reader_freep) Reader *reader = nullptr;
 
     int r = reader_open(path, &reader, error);
     if (r >= 0)
@@ -29,7 +29,7 @@ static int info_read(Overview *overview, const char *path, Error *error) {
 }
 
 int command_info(int argc, char **argv) {
-    _cleanup_(file_arguments_done) FileArguments arguments = {0};
+    _cleanup_(file_arguments_done) FileArguments arguments = {};
 
     int status = file_arguments_parse(&arguments, argc, argv, help, false);
     if (status >= 0)

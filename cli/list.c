@@ -16,10 +16,10 @@ static const char help[] =
 
 /* Returns an exit status, or -1 to go on. */
 static int list_parse(Client *client, json_t *parameters, int argc, char **argv) {
-    static const struct option options[] = {SPAN_OPTIONS, CLIENT_OPTIONS, {0}};
+    static const struct option options[] = {SPAN_OPTIONS, CLIENT_OPTIONS, {}};
     int status = -1;
 
-    for (int c; status < 0 && (c = getopt_long(argc, argv, ":h", options, NULL)) >= 0;)
+    for (int c; status < 0 && (c = getopt_long(argc, argv, ":h", options, nullptr)) >= 0;)
         status = client_take_span_option(client, parameters, c, argv, help);
     return status >= 0 ? status : client_refuse_arguments(argc, argv);
 }
@@ -30,7 +30,7 @@ static int list_fetch(Client *client, json_t *parameters, json_t *windows, Error
         return r;
 
     do {
-        _cleanup_json_ json_t *reply = NULL;
+        _cleanup_json_ json_t *reply = nullptr;
 
         r = client_receive(client, &reply, error);
         json_array_extend(windows, json_object_get(reply, "windows"));

@@ -7,7 +7,7 @@
 typedef struct Command {
     const char *name;
     int (*run)(int argc, char **argv);
-    const char *summary; /* NULL: internal */
+    const char *summary; /* nullptr: internal */
 } Command;
 
 static const Command commands[] = {
@@ -21,7 +21,7 @@ static const Command commands[] = {
     {"reload", command_reload, "Have the daemon read its settings again"},
     {"pause", command_pause, "Stop rolling recordings for now"},
     {"resume", command_resume, "Start them again"},
-    {INSPECTOR_COMMAND, inspector_main, NULL},
+    {INSPECTOR_COMMAND, inspector_main, nullptr},
     {"topdown", command_topdown, "Show where the pipeline's slots go, live or recorded"},
     {"host", command_host, "Show topology, CPU ids, PMUs and how topdown works here"},
     {"doctor", command_doctor, "Show what this host allows, and how to fix the rest"},
@@ -30,7 +30,7 @@ static const Command commands[] = {
     {"export", command_export, "Make a flame graph, or convert for other tools"},
     {"info", command_info, "Show what a recording holds and how far to trust it"},
     {"verify", command_verify, "Check that recordings are whole"},
-    {0},
+    {},
 };
 
 static void print_help(FILE *out) {

@@ -16,7 +16,7 @@ static const char resume_help[] =
 
 static int switch_recordings(const char *method, const char *help, int argc, char **argv) {
     _cleanup_(client_done) Client client = CLIENT_INIT;
-    _cleanup_json_ json_t *parameters = json_pack("{s:[]}", "recordings"), *reply = NULL;
+    _cleanup_json_ json_t *parameters = json_pack("{s:[]}", "recordings"), *reply = nullptr;
     const json_t *recording;
     Error error;
     size_t i;

@@ -48,11 +48,11 @@ static void print_help(void) {
 /* Returns an exit status, or -1 to go on. */
 static int record_parse(RecordRun *run, int argc, char **argv) {
     static const struct option own[] = {
-        {"output", required_argument, NULL, 'o'},
-        {"duration", required_argument, NULL, 'd'},
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"output", required_argument, nullptr, 'o'},
+        {"duration", required_argument, nullptr, 'd'},
+        {"json", no_argument, nullptr, 'j'},
+        {"help", no_argument, nullptr, 'h'},
+        {},
     };
 
     strv_append(&run->command_line, "tacho");
@@ -78,7 +78,7 @@ static int record_parse(RecordRun *run, int argc, char **argv) {
             return EXIT_USAGE;
         }
 
-    run->command = optind < argc ? argv + optind : NULL;
+    run->command = optind < argc ? argv + optind : nullptr;
     if (!run->command == !run->duration)
         return command_misused(argv[0], "give either -d TIME or a command to run");
     return destination_check(&run->destination, argv[0]);
@@ -105,7 +105,7 @@ static void on_news(void *userdata, RecordingNews news, const char *message) {
         error_format(&run->error, 0, "%s", message);
 
     if (news == RECORDING_STOPPED) {
-        run->recording = NULL;
+        run->recording = nullptr;
         sd_event_exit(run->loop, 0);
     } else if (message || news == RECORDING_TARGET_GONE)
         record_stop(run);
@@ -144,11 +144,11 @@ static int record_watch_signals(RecordRun *run) {
         struct sigaction action;
 
         /* nohup has asked for this one to be ignored. */
-        if (signals[i] == SIGHUP && sigaction(SIGHUP, NULL, &action) == 0 &&
+        if (signals[i] == SIGHUP && sigaction(SIGHUP, nullptr, &action) == 0 &&
             action.sa_handler == SIG_IGN)
             continue;
-        r = sd_event_add_signal(run->loop, NULL, signals[i] | SD_EVENT_SIGNAL_PROCMASK, on_signal,
-                                run);
+        r = sd_event_add_signal(run->loop, nullptr, signals[i] | SD_EVENT_SIGNAL_PROCMASK,
+                                on_signal, run);
     }
     return r;
 }
@@ -156,10 +156,10 @@ static int record_watch_signals(RecordRun *run) {
 static int record_watch_time(RecordRun *run, Error *error) {
     uint64_t usec = run->started / NSEC_PER_USEC;
 
-    int r = sd_event_add_time(run->loop, NULL, CLOCK_MONOTONIC,
+    int r = sd_event_add_time(run->loop, nullptr, CLOCK_MONOTONIC,
                               usec + run->duration / NSEC_PER_USEC, 1, on_deadline, run);
     if (r >= 0 && isatty(STDERR_FILENO))
-        r = sd_event_add_time(run->loop, NULL, CLOCK_MONOTONIC, usec, 1, on_progress, run);
+        r = sd_event_add_time(run->loop, nullptr, CLOCK_MONOTONIC, usec, 1, on_progress, run);
     return r < 0 ? error_set(error, r, "cannot set a timer: %m") : 0;
 }
 

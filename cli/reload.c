@@ -22,13 +22,13 @@ static void print_outcome(const json_t *outcome) {
 
 int command_reload(int argc, char **argv) {
     _cleanup_(client_done) Client client = CLIENT_INIT;
-    _cleanup_json_ json_t *outcome = NULL;
+    _cleanup_json_ json_t *outcome = nullptr;
     Error error;
 
     int status = client_parse_options(&client, argc, argv, help);
     if (status >= 0 || (status = client_refuse_arguments(argc, argv)) >= 0)
         return status;
-    if (client_call(&client, "Reload", NULL, &outcome, &error) < 0)
+    if (client_call(&client, "Reload", nullptr, &outcome, &error) < 0)
         return command_fail(&error);
 
     (client.json ? print_json : print_outcome)(outcome);

@@ -25,7 +25,7 @@ static double real_of(const json_t *object, const char *key) {
     return json_number_value(json_object_get(object, key));
 }
 
-/* NULL if the member is missing or null. */
+/* nullptr if the member is missing or null. */
 static const char *optional_text(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key));
 }

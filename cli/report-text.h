@@ -3,7 +3,6 @@
 /* Prints what report_make() and diff_make() return, for people. */
 
 #include <jansson.h>
-#include <stdbool.h>
 
 void report_print(const json_t *report, bool callers);
 void diff_print(const json_t *diff);

@@ -59,7 +59,7 @@ static bool has_rows(const json_t *report) {
 }
 
 static int run_report(Scan *scan, ReportOptions *options, bool json) {
-    _cleanup_json_ json_t *report = NULL;
+    _cleanup_json_ json_t *report = nullptr;
     Error error;
 
     options_complete(options, scan);
@@ -82,16 +82,16 @@ static int run_report(Scan *scan, ReportOptions *options, bool json) {
 
 int command_report(int argc, char **argv) {
     static const struct option own[] = {
-        {"by", required_argument, NULL, 'b'},
-        {"callers", required_argument, NULL, OPTION_CALLERS},
-        {"depth", required_argument, NULL, OPTION_DEPTH},
-        {"sort", required_argument, NULL, 's'},
-        {"limit", required_argument, NULL, 'n'},
-        {"json", no_argument, NULL, OPTION_JSON},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"by", required_argument, nullptr, 'b'},
+        {"callers", required_argument, nullptr, OPTION_CALLERS},
+        {"depth", required_argument, nullptr, OPTION_DEPTH},
+        {"sort", required_argument, nullptr, 's'},
+        {"limit", required_argument, nullptr, 'n'},
+        {"json", no_argument, nullptr, OPTION_JSON},
+        {"help", no_argument, nullptr, 'h'},
+        {},
     };
-    _cleanup_(analysis_done) Analysis analysis = {0};
+    _cleanup_(analysis_done) Analysis analysis = {};
     ReportOptions options = {.limit = LIMIT_UNSET};
     int depth = CALLERS_DEPTH_DEFAULT;
     bool json = false;

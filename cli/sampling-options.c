@@ -22,30 +22,30 @@ static int setting_argument(const SamplingSetting *setting) {
 
 static int getopt_with_sampling(int argc, char **argv, const char *letters,
                                 const struct option *own) {
-    _cleanup_(buffer_done) Buffer all_letters = {0};
-    _cleanup_free_ struct option *all = NULL;
+    _cleanup_(buffer_done) Buffer all_letters = {};
+    _cleanup_free_ struct option *all = nullptr;
     bool in_order = *letters == '+';
     size_t n = 0;
 
     buffer_printf(&all_letters, "%s:%sa", in_order ? "+" : "", letters + strspn(letters, "+:"));
     for (; own->name; own++)
         *ARRAY_APPEND(all, n) = *own;
-    *ARRAY_APPEND(all, n) = (struct option){"all-cpus", no_argument, NULL, 'a'};
+    *ARRAY_APPEND(all, n) = (struct option){"all-cpus", no_argument, nullptr, 'a'};
 
     for (const SamplingSetting *setting = sampling_settings; setting->key; setting++) {
         if (setting->letter)
             buffer_printf(&all_letters, "%c%s", setting->letter, setting->argument ? ":" : "");
         if (setting->flag)
-            *ARRAY_APPEND(all, n) = (struct option){setting->flag, setting_argument(setting), NULL,
-                                                    setting_value(setting)};
+            *ARRAY_APPEND(all, n) = (struct option){setting->flag, setting_argument(setting),
+                                                    nullptr, setting_value(setting)};
     }
-    *ARRAY_APPEND(all, n) = (struct option){0};
+    *ARRAY_APPEND(all, n) = (struct option){};
 
-    return getopt_long(argc, argv, (const char *)all_letters.data, all, NULL);
+    return getopt_long(argc, argv, (const char *)all_letters.data, all, nullptr);
 }
 
 static int options_take(SamplingOptions *options, const SamplingSetting *setting, Error *error) {
-    const char *value = (setting->argument ? optarg : NULL) ?: setting->implied;
+    const char *value = (setting->argument ? optarg : nullptr) ?: setting->implied;
 
     /* `-p "$(pidof gone)"` must not quietly record the whole host. */
     int r = value[strspn(value, " \t\r\n")]
@@ -101,7 +101,7 @@ void sampling_options_help(void) {
     printf("Sampling:\n  %-27s %s\n", "-a, --all-cpus", "The whole host (the default)");
 
     for (const SamplingSetting *setting = sampling_settings; setting->key; setting++) {
-        _cleanup_(buffer_done) Buffer usage = {0};
+        _cleanup_(buffer_done) Buffer usage = {};
 
         if (!setting->help)
             continue;

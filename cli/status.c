@@ -130,13 +130,13 @@ static void print_status(const json_t *status) {
 
 int command_status(int argc, char **argv) {
     _cleanup_(client_done) Client client = CLIENT_INIT;
-    _cleanup_json_ json_t *reply = NULL;
+    _cleanup_json_ json_t *reply = nullptr;
     Error error;
 
     int status = client_parse_options(&client, argc, argv, help);
     if (status >= 0 || (status = client_refuse_arguments(argc, argv)) >= 0)
         return status;
-    if (client_call(&client, "Status", NULL, &reply, &error) < 0)
+    if (client_call(&client, "Status", nullptr, &reply, &error) < 0)
         return command_fail(&error);
 
     (client.json ? print_json : print_status)(reply);

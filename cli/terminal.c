@@ -28,7 +28,7 @@ void print_line(const char *format, ...) {
 }
 
 void print_names(const char *heading, const json_t *names) {
-    _cleanup_(buffer_done) Buffer list = {0};
+    _cleanup_(buffer_done) Buffer list = {};
     const json_t *name;
     size_t i;
 

@@ -95,7 +95,7 @@ static void print_metrics(json_t *metrics) {
 static char *row_label(const json_t *row) {
     static const char *const levels[][2] = {{"socket", "S"}, {"die", "-D"}, {"core", "-C"}};
     const char *start = text_of(row, "start");
-    Buffer label = {0};
+    Buffer label = {};
 
     if (*start)
         return xstrdup(start);
@@ -150,7 +150,7 @@ static void print_rows(const json_t *pmu, const char *by) {
     json_array_foreach(json_object_get(pmu, "rows"), i, row) {
         if (i == 0) {
             putchar('\n');
-            print_row(pmu, NULL, by);
+            print_row(pmu, nullptr, by);
         }
         print_row(pmu, row, by);
     }

@@ -122,7 +122,7 @@ static bool sleep_until(uint64_t time, const sigset_t *signals) {
         struct timespec left = {(time_t)((time - now) / NSEC_PER_SEC),
                                 (long)((time - now) % NSEC_PER_SEC)};
 
-        if (sigtimedwait(signals, NULL, &left) > 0)
+        if (sigtimedwait(signals, nullptr, &left) > 0)
             return false;
     }
     return true;
@@ -147,14 +147,14 @@ static void count_for(TopdownMeter *meter, const Arguments *arguments, Buffer *n
                                   last || arguments->options.by == TOPDOWN_BY_INTERVAL, notes);
     }
     progress_clear();
-    sigprocmask(SIG_SETMASK, &before, NULL);
+    sigprocmask(SIG_SETMASK, &before, nullptr);
 }
 
 static int measure(const Arguments *arguments, TopdownSummary *summary, Error *error) {
     const PerfHeader header = {.reference_wall = clock_wall(), .reference_time = clock_now()};
     const Sampling *sampling = &arguments->sampling.sampling;
-    _cleanup_(topdown_meter_freep) TopdownMeter *meter = NULL;
-    _cleanup_(buffer_done) Buffer notes = {0};
+    _cleanup_(topdown_meter_freep) TopdownMeter *meter = nullptr;
+    _cleanup_(buffer_done) Buffer notes = {};
 
     io_raise_open_limit();
     int r = topdown_scope_check(sampling, error);
@@ -180,7 +180,7 @@ static int read_file(void *summary, const char *path, Reader *reader, Error *err
 
 static int read_files(char *const *names, size_t n, const TopdownOptions *options,
                       TopdownSummary *summary, Error *error) {
-    _cleanup_(strv_freep) char **paths = NULL;
+    _cleanup_(strv_freep) char **paths = nullptr;
 
     int r = inputs_expand(names, n, false, &paths, error);
     if (r < 0)
@@ -232,16 +232,16 @@ static int run(const Arguments *arguments, char *const *files, size_t n_files, E
 
 int command_topdown(int argc, char **argv) {
     static const struct option options[] = {
-        {"by", required_argument, NULL, OPTION_BY},
-        {"duration", required_argument, NULL, 'd'},
-        {"help", no_argument, NULL, 'h'},
-        {"interval", required_argument, NULL, 'I'},
-        {"json", no_argument, NULL, OPTION_JSON},
-        {"since", required_argument, NULL, OPTION_SINCE},
-        {"until", required_argument, NULL, OPTION_UNTIL},
-        {0},
+        {"by", required_argument, nullptr, OPTION_BY},
+        {"duration", required_argument, nullptr, 'd'},
+        {"help", no_argument, nullptr, 'h'},
+        {"interval", required_argument, nullptr, 'I'},
+        {"json", no_argument, nullptr, OPTION_JSON},
+        {"since", required_argument, nullptr, OPTION_SINCE},
+        {"until", required_argument, nullptr, OPTION_UNTIL},
+        {},
     };
-    _cleanup_(arguments_done) Arguments arguments = {0};
+    _cleanup_(arguments_done) Arguments arguments = {};
     Error error;
 
     for (int c; (c = sampling_getopt(&arguments.sampling, argc, argv, "d:hI:M:", options)) >= 0;) {

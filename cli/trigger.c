@@ -25,13 +25,13 @@ static int trigger_parse(Client *client, json_t *parameters, int argc, char **ar
         OPTION_WAIT = 'w'
     };
     static const struct option options[] = {
-        {"reason", required_argument, NULL, OPTION_PARAMETER},
-        {"before", required_argument, NULL, OPTION_PARAMETER},
-        {"after", required_argument, NULL, OPTION_PARAMETER},
-        {"recording", required_argument, NULL, OPTION_PARAMETER},
-        {"wait", no_argument, NULL, OPTION_WAIT},
+        {"reason", required_argument, nullptr, OPTION_PARAMETER},
+        {"before", required_argument, nullptr, OPTION_PARAMETER},
+        {"after", required_argument, nullptr, OPTION_PARAMETER},
+        {"recording", required_argument, nullptr, OPTION_PARAMETER},
+        {"wait", no_argument, nullptr, OPTION_WAIT},
         CLIENT_OPTIONS,
-        {0},
+        {},
     };
     int status = -1, index = 0;
 
@@ -54,7 +54,7 @@ static int trigger_parse(Client *client, json_t *parameters, int argc, char **ar
 
 int command_trigger(int argc, char **argv) {
     _cleanup_(client_done) Client client = CLIENT_INIT;
-    _cleanup_json_ json_t *parameters = json_object(), *reply = NULL;
+    _cleanup_json_ json_t *parameters = json_object(), *reply = nullptr;
     char end[TIME_TEXT_MAX];
     Error error;
 

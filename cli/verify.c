@@ -25,7 +25,7 @@ typedef struct Verdict {
 } Verdict;
 
 static void verify_file(const char *path, Verdict *verdict) {
-    _cleanup_(reader_freep) Reader *reader = NULL;
+    _cleanup_(reader_freep) Reader *reader = nullptr;
     Record record;
     size_t event;
 
@@ -63,11 +63,11 @@ static json_t *verdict_to_json(const char *path, const Verdict *verdict) {
 
     return json_pack("{so sb sb sI so}", "path", text_to_json(path), "whole", whole, "checksum",
                      verdict->has_checksum, "samples", (json_int_t)verdict->n_samples, "problem",
-                     text_to_json(whole ? NULL : verdict->problem.message));
+                     text_to_json(whole ? nullptr : verdict->problem.message));
 }
 
 int command_verify(int argc, char **argv) {
-    _cleanup_(file_arguments_done) FileArguments arguments = {0};
+    _cleanup_(file_arguments_done) FileArguments arguments = {};
 
     int status = file_arguments_parse(&arguments, argc, argv, help, true);
     if (status >= 0)
@@ -77,7 +77,7 @@ int command_verify(int argc, char **argv) {
     bool whole = true;
 
     STRV_FOREACH(path, arguments.paths) {
-        Verdict verdict = {0};
+        Verdict verdict = {};
 
         verify_file(*path, &verdict);
         whole &= !*verdict.problem.message;

@@ -7,7 +7,7 @@
 #include "common/io.h"
 #include "common/log.h"
 
-static _Noreturn void workload_main(int channel, char *const *argv, bool spare_stdout) {
+[[noreturn]] static void workload_main(int channel, char *const *argv, bool spare_stdout) {
     char go;
 
     if (io_read_all(channel, &go, 1) == 1) {
@@ -55,7 +55,7 @@ int workload_release(Workload *workload, Error *error) {
     else if (io_read_all(channel, &code, sizeof(code)) != sizeof(code))
         return 0;
 
-    waitpid(TAKE_VALUE(workload->pid, 0), NULL, 0);
+    waitpid(TAKE_VALUE(workload->pid, 0), nullptr, 0);
     return error_set(error, code, "cannot run '%s': %m; check its name and PATH",
                      workload->argv[0]);
 }

@@ -41,7 +41,7 @@ char *xasprintf(const char *format, ...) {
     va_start(arguments, format);
     int r = vasprintf(&text, format, arguments);
     va_end(arguments);
-    return must_allocate(r < 0 ? NULL : text);
+    return must_allocate(r < 0 ? nullptr : text);
 }
 
 void *array_reserve(void *array, size_t n, size_t size) {

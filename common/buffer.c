@@ -7,7 +7,7 @@
 
 void buffer_done(Buffer *buffer) {
     free(buffer->data);
-    *buffer = (Buffer){0};
+    *buffer = (Buffer){};
 }
 
 void buffer_grow(Buffer *buffer, size_t extra) {

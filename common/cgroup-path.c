@@ -59,7 +59,7 @@ bool cgroup_path_in_unit(const char *path, const char *unit) {
 }
 
 char *cgroup_path_unit(const char *path) {
-    Component found = {0};
+    Component found = {};
 
     for (Component component = {path, 0}; component_next(&component);) {
         if (component_is_unit(component))
@@ -67,7 +67,7 @@ char *cgroup_path_unit(const char *path) {
         if (component_is_last_unit(component))
             break;
     }
-    return found.at ? xstrndup(found.at, found.size) : NULL;
+    return found.at ? xstrndup(found.at, found.size) : nullptr;
 }
 
 /* Runtimes spell it "ID", "RUNTIME-ID", "RUNTIME-ID.scope" or "SLICE:RUNTIME:ID". */
@@ -75,22 +75,22 @@ static const char *component_container_id(Component component) {
     if (component_ends(component, ".scope"))
         component.size -= strlen(".scope");
     if (component.size < CONTAINER_ID_LENGTH)
-        return NULL;
+        return nullptr;
 
     const char *id = component.at + component.size - CONTAINER_ID_LENGTH;
     if (strspn(id, "0123456789abcdef") != CONTAINER_ID_LENGTH)
-        return NULL;
+        return nullptr;
     if (id > component.at && id[-1] != '-' && id[-1] != ':')
-        return NULL;
+        return nullptr;
 
     /* conmon watches a container from the outside. */
-    return memmem(component.at, component.size, "conmon-", strlen("conmon-")) ? NULL : id;
+    return memmem(component.at, component.size, "conmon-", strlen("conmon-")) ? nullptr : id;
 }
 
 char *cgroup_path_container(const char *path) {
-    const char *innermost = NULL;
+    const char *innermost = nullptr;
 
     for (Component component = {path, 0}; component_next(&component);)
         innermost = component_container_id(component) ?: innermost;
-    return innermost ? xstrndup(innermost, CONTAINER_ID_LENGTH) : NULL;
+    return innermost ? xstrndup(innermost, CONTAINER_ID_LENGTH) : nullptr;
 }

@@ -7,6 +7,6 @@
 /* Whether the path is that of the systemd unit or slice, or lies below it. */
 bool cgroup_path_in_unit(const char *path, const char *unit);
 
-/* These return NULL if the path names none. */
+/* These return nullptr if the path names none. */
 char *cgroup_path_unit(const char *path);
 char *cgroup_path_container(const char *path);

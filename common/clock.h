@@ -18,7 +18,7 @@ static inline uint64_t timespec_to_nsec(struct timespec time) {
 }
 
 static inline uint64_t clock_read(clockid_t clock) {
-    struct timespec time = {0};
+    struct timespec time = {};
 
     clock_gettime(clock, &time);
     return timespec_to_nsec(time);

@@ -45,7 +45,7 @@ static int cpuset_add_range(CpuSet *set, char *range) {
 
 int cpuset_parse(const char *text, CpuSet *ret) {
     _cleanup_free_ char *copy = xstrdup(text);
-    CpuSet set = {0};
+    CpuSet set = {};
 
     for (char *rest = text_strip(copy); rest && *rest;) {
         int r = cpuset_add_range(&set, strsep(&rest, ","));
@@ -57,7 +57,7 @@ int cpuset_parse(const char *text, CpuSet *ret) {
 }
 
 char *cpuset_format(const CpuSet *set) {
-    Buffer text = {0};
+    Buffer text = {};
 
     CPUSET_FOREACH(cpu, set) {
         if (!cpuset_has(set, cpu - 1))

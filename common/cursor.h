@@ -13,14 +13,14 @@ typedef struct Cursor {
     bool overrun;
 } Cursor;
 
-/* NULL on overrun. */
+/* nullptr on overrun. */
 static inline const void *cursor_take(Cursor *cursor, size_t n) {
     const uint8_t *taken = cursor->at;
 
     if (n > cursor->left) {
         cursor->left = 0;
         cursor->overrun = true;
-        return NULL;
+        return nullptr;
     }
     cursor->at += n;
     cursor->left -= n;

@@ -3,7 +3,7 @@
 #include "common/macro.h"
 
 /* One line for a person, naming the cause and the fix. The function that knows both fills it in;
- * the command or the daemon shows it once. A NULL Error discards the text. */
+ * the command or the daemon shows it once. A nullptr Error discards the text. */
 typedef struct Error {
     char message[1024];
 } Error;

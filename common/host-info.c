@@ -40,7 +40,7 @@ void host_info_done(HostInfo *host) {
         strv_free(host->pmus[i].caps);
     }
     free(host->pmus);
-    *host = (HostInfo){0};
+    *host = (HostInfo){};
 }
 
 /* On arm64, perf up to 6.1 knows a CPU by its id without the variant and revision. */

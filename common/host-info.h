@@ -1,7 +1,7 @@
 #pragma once
 
 /* What a file says about the host that recorded it. The host collector fills it in, the header's
- * features store it, and a reader gets it back. Unknown text is NULL and an unknown id is -1. */
+ * features store it, and a reader gets it back. Unknown text is nullptr and an unknown id is -1. */
 
 #include <jansson.h>
 
@@ -41,7 +41,7 @@ typedef struct HostInfo {
 
     uint32_t cpus_available; /* the highest present CPU, plus one */
     uint32_t cpus_online;
-    HostCpu *cpus; /* `cpus_available` of them, or NULL */
+    HostCpu *cpus; /* `cpus_available` of them, or nullptr */
 
     /* The distinct CPU lists of each level. There are no dies unless the kernel reports them. */
     char **packages, **dies, **cores;

@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -14,7 +13,7 @@
 #define _printf_(string, first) __attribute__((format(printf, string, first)))
 
 #define ELEMENTSOF(array) (sizeof(array) / sizeof((array)[0]))
-#define ALIGN_TO(value, to) (((value) + (to)-1) / (to) * (to))
+#define ALIGN_TO(value, to) (((value) + (to) - 1) / (to) * (to))
 #define CMP(a, b) (((a) > (b)) - ((a) < (b)))
 
 #define KIB UINT64_C(1024)
@@ -24,13 +23,13 @@
 /* These mark the moment ownership leaves a variable that has scope-bound cleanup. */
 #define TAKE_VALUE(variable, ...)                                                                  \
     ({                                                                                             \
-        typeof(variable) taken_ = (variable);                                                      \
+        auto taken_ = (variable);                                                                  \
         (variable) = __VA_ARGS__;                                                                  \
         taken_;                                                                                    \
     })
-#define TAKE_PTR(pointer) TAKE_VALUE(pointer, NULL)
+#define TAKE_PTR(pointer) TAKE_VALUE(pointer, nullptr)
 #define TAKE_FD(fd) TAKE_VALUE(fd, -1)
-#define TAKE_STRUCT(object) TAKE_VALUE(object, (typeof(object)){0})
+#define TAKE_STRUCT(object) TAKE_VALUE(object, (typeof(object)){})
 
 /* Defines FUNCTIONp, for use with _cleanup_(). */
 #define DEFINE_CLEANUP(type, function)                                                             \
@@ -63,11 +62,11 @@ static inline bool streq(const char *a, const char *b) {
     return strcmp(a, b) == 0;
 }
 
-/* Returns what follows the prefix, or NULL. */
+/* Returns what follows the prefix, or nullptr. */
 static inline const char *startswith(const char *text, const char *prefix) {
     size_t n = strlen(prefix);
 
-    return strncmp(text, prefix, n) == 0 ? text + n : NULL;
+    return strncmp(text, prefix, n) == 0 ? text + n : nullptr;
 }
 
 static inline bool endswith(const char *text, const char *suffix) {

@@ -23,5 +23,5 @@ static int object_shed(struct dl_phdr_info *object, size_t size, void *userdata)
 
 void memory_shed(void) {
     malloc_trim(0);
-    dl_iterate_phdr(object_shed, NULL);
+    dl_iterate_phdr(object_shed, nullptr);
 }

@@ -129,13 +129,13 @@ static bool take_word(Parser *parser, const char *word) {
     return true;
 }
 
-/* NULL if no name follows. */
+/* nullptr if no name follows. */
 static char *take_name(Parser *parser) {
     size_t hash = peek(parser) == '#', n = name_length(parser->at + hash);
-    Buffer name = {0};
+    Buffer name = {};
 
     if (n == 0)
-        return NULL;
+        return nullptr;
     for (const char *end = parser->at + hash + n; parser->at < end; parser->at++) {
         parser->at += *parser->at == '\\';
         buffer_put_u8(&name, tolower((unsigned char)*parser->at));
@@ -177,7 +177,7 @@ static int parse_operand(Parser *parser) {
     if (take(parser, '('))
         return parse_until(parser, ')', "')'");
     if (take_word(parser, "NaN"))
-        return add_leaf(parser, NAN, NULL);
+        return add_leaf(parser, NAN, nullptr);
 
     /* The longer reading wins, so "0x410fd493" is a name. */
     size_t n = number_length(parser->at);
@@ -185,7 +185,7 @@ static int parse_operand(Parser *parser) {
         _cleanup_free_ char *number = xstrndup(parser->at, n);
 
         parser->at += n;
-        return add_leaf(parser, strtod(number, NULL), NULL);
+        return add_leaf(parser, strtod(number, nullptr), nullptr);
     }
 
     _cleanup_free_ char *name = take_name(parser);

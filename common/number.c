@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <limits.h>
+#include <stdckdint.h>
 
 #define BILLION UINT64_C(1000000000)
 
@@ -41,14 +42,14 @@ int number_parse_int(const char *text, int *ret) {
 
 int decimal_scan(const char **text, Decimal *ret) {
     const char *at = *text;
-    Decimal number = {0};
+    Decimal number = {};
 
     if (!isdigit((unsigned char)at[*at == '.']))
         return -EINVAL;
 
     for (; isdigit((unsigned char)*at); at++)
-        if (__builtin_mul_overflow(number.whole, 10, &number.whole) ||
-            __builtin_add_overflow(number.whole, *at - '0', &number.whole))
+        if (ckd_mul(&number.whole, number.whole, 10) ||
+            ckd_add(&number.whole, number.whole, *at - '0'))
             return -ERANGE;
 
     if (*at == '.') {
@@ -68,8 +69,7 @@ int decimal_scale(Decimal number, uint64_t unit, uint64_t *ret) {
         unit / BILLION * number.billionths + unit % BILLION * number.billionths / BILLION;
     uint64_t value;
 
-    if (__builtin_mul_overflow(number.whole, unit, &value) ||
-        __builtin_add_overflow(value, fraction, &value))
+    if (ckd_mul(&value, number.whole, unit) || ckd_add(&value, value, fraction))
         return -ERANGE;
 
     *ret = value;

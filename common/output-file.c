@@ -7,12 +7,12 @@
 #include "common/alloc.h"
 
 int output_file_open(OutputFile *file, const char *path, Error *error) {
-    _cleanup_free_ char *temporary = NULL;
+    _cleanup_free_ char *temporary = nullptr;
     struct stat st;
     int fd;
 
     /* A symbolic link stays, and leads to the new file. */
-    _cleanup_free_ char *target = realpath(path, NULL) ?: xstrdup(path);
+    _cleanup_free_ char *target = realpath(path, nullptr) ?: xstrdup(path);
 
     if (streq(path, "-"))
         fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);

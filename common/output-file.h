@@ -7,7 +7,7 @@
 typedef struct OutputFile {
     int fd;
     char *path;
-    char *temporary; /* NULL when writing in place */
+    char *temporary; /* nullptr when writing in place */
 } OutputFile;
 
 #define OUTPUT_FILE_INIT ((OutputFile){.fd = -1})

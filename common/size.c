@@ -10,7 +10,7 @@ static const char prefixes[] = "KMGTPE";
 
 /* "G", "GB" and "GiB" are all the same. 0 if unknown. */
 static uint64_t size_unit(const char *suffix) {
-    const char *prefix = *suffix ? strchr(prefixes, toupper((unsigned char)*suffix)) : NULL;
+    const char *prefix = *suffix ? strchr(prefixes, toupper((unsigned char)*suffix)) : nullptr;
 
     if (prefix)
         suffix += strcasecmp(suffix + 1, "iB") == 0 ? 2 : 1;

@@ -32,7 +32,7 @@ void strv_append(char ***list, const char *text) {
 
     *list = array_reserve(*list, n + 2, sizeof(char *));
     (*list)[n] = xstrdup(text);
-    (*list)[n + 1] = NULL;
+    (*list)[n + 1] = nullptr;
 }
 
 char **strv_copy(char *const *list) {

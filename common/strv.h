@@ -1,6 +1,6 @@
 #pragma once
 
-/* Lists of strings ended by NULL. NULL itself is the empty list. */
+/* Lists of strings ended by nullptr. nullptr itself is the empty list. */
 
 #include "common/macro.h"
 

@@ -49,7 +49,7 @@ static _printf_(2, 0) int sysroot_openv(int flags, const char *format, va_list a
 
 /* Takes over the result of an open, failed or not. */
 static int read_text(int opened, char **ret) {
-    _cleanup_(buffer_done) Buffer contents = {0};
+    _cleanup_(buffer_done) Buffer contents = {};
     _cleanup_close_ int fd = opened;
 
     int r = fd < 0 ? fd : io_read_rest(fd, FILE_SIZE_MAX, &contents);
@@ -91,7 +91,7 @@ static int is_visible(const struct dirent *entry) {
 
 int sysroot_list(char ***ret, const char *format, ...) {
     _cleanup_close_ int fd = OPEN_FORMATTED(O_PATH | O_DIRECTORY);
-    _cleanup_free_ struct dirent **entries = NULL;
+    _cleanup_free_ struct dirent **entries = nullptr;
     if (fd < 0)
         return fd;
 
@@ -112,21 +112,21 @@ int sysroot_read(char **ret, const char *format, ...) {
 }
 
 int sysroot_read_int(int *ret, const char *format, ...) {
-    _cleanup_free_ char *text = NULL;
+    _cleanup_free_ char *text = nullptr;
 
     int r = read_text(OPEN_FORMATTED(O_RDONLY), &text);
     return r < 0 ? r : number_parse_int(text, ret);
 }
 
 int sysroot_read_u64(uint64_t *ret, const char *format, ...) {
-    _cleanup_free_ char *text = NULL;
+    _cleanup_free_ char *text = nullptr;
 
     int r = read_text(OPEN_FORMATTED(O_RDONLY), &text);
     return r < 0 ? r : number_parse_u64(text, 0, ret);
 }
 
 int sysroot_read_cpus(CpuSet *ret, const char *format, ...) {
-    _cleanup_free_ char *text = NULL;
+    _cleanup_free_ char *text = nullptr;
 
     int r = read_text(OPEN_FORMATTED(O_RDONLY), &text);
     return r < 0 ? r : cpuset_parse(text, ret);

@@ -6,7 +6,7 @@
 #include "common/cpuset.h"
 #include "common/io.h"
 
-/* Redirects all later reads below `directory`; NULL means the live host. Not thread-safe. */
+/* Redirects all later reads below `directory`; nullptr means the live host. Not thread-safe. */
 int sysroot_set(const char *directory);
 bool sysroot_is_live(void);
 

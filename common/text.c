@@ -18,7 +18,7 @@ static void utf8_load(void) {
 /* The length of the printable character at `text`, or 0. */
 static size_t printable_length(const char *text) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    mbstate_t state = {0};
+    mbstate_t state = {};
     wchar_t character;
 
     if (isascii(*text))
@@ -33,7 +33,7 @@ static size_t printable_length(const char *text) {
 }
 
 char *text_escape(const char *text) {
-    Buffer escaped = {0};
+    Buffer escaped = {};
 
     while (*text) {
         size_t n = printable_length(text);

@@ -11,7 +11,7 @@
 /* A copy fit for a terminal: what is not printable UTF-8 becomes \xNN. */
 char *text_escape(const char *text);
 
-/* A JSON string, escaped as above only if it is not UTF-8. NULL gives JSON's null. */
+/* A JSON string, escaped as above only if it is not UTF-8. nullptr gives JSON's null. */
 json_t *text_to_json(const char *text);
 
 /* Cuts white space off both ends, in place. */

@@ -49,7 +49,7 @@ int timespan_parse(const char *text, uint64_t *ret, Error *error) {
     uint64_t span = 0, part;
 
     do {
-        Decimal number = {0};
+        Decimal number = {};
         int r = decimal_scan(&at, &number);
 
         /* The 30 of "1h 30" is more likely minutes, so only a lone number may lack a unit. */

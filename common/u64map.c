@@ -44,7 +44,7 @@ void u64map_remove(U64Map *map, uint64_t key) {
             map->entries[hole] = map->entries[i];
             hole = i;
         }
-    map->entries[hole] = (U64Entry){0};
+    map->entries[hole] = (U64Entry){};
     map->count--;
 }
 
@@ -52,10 +52,10 @@ U64Entry *u64map_next(const U64Map *map, U64Entry *previous) {
     for (size_t i = previous ? (size_t)(previous - map->entries) + 1 : 0; i < map->capacity; i++)
         if (map->entries[i].value)
             return &map->entries[i];
-    return NULL;
+    return nullptr;
 }
 
 void u64map_done(U64Map *map) {
     free(map->entries);
-    *map = (U64Map){0};
+    *map = (U64Map){};
 }

@@ -21,7 +21,7 @@ typedef struct U64Map {
 
 /* The map must not change meanwhile. */
 #define U64MAP_FOREACH(entry, map)                                                                 \
-    for (U64Entry * (entry) = u64map_next((map), NULL); (entry);                                   \
+    for (U64Entry * (entry) = u64map_next((map), nullptr); (entry);                                \
          (entry) = u64map_next((map), (entry)))
 
 static inline uint64_t u64_hash(uint64_t key) {
@@ -44,7 +44,7 @@ static inline uint64_t u64map_get(const U64Map *map, uint64_t key) {
 }
 
 static inline void *u64map_get_pointer(const U64Map *map, uint64_t key) {
-    return map->count > 0 ? u64map_slot(map, key)->pointer : NULL;
+    return map->count > 0 ? u64map_slot(map, key)->pointer : nullptr;
 }
 
 void u64map_put(U64Map *map, uint64_t key, uint64_t value);

@@ -17,7 +17,7 @@ def main() -> None:
     out, root, *paths = (Path(argument).resolve() for argument in sys.argv[1:])
     entries = "".join(entry(root, path) for path in sorted(paths))
     out.write_text('#include "config/metric-files.h"\n\n'
-                   f"const EmbeddedFile embedded_files[] = {{\n{entries}{{0}}}};\n")
+                   f"const EmbeddedFile embedded_files[] = {{\n{entries}{{}}}};\n")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ static void blank_out(char *text, const char *invisible) {
 static char *line_take(char **rest) {
     char *line = *rest, *end = line + strcspn(line, "\r\n");
 
-    *rest = *end ? end + 1 + (end[0] == '\r' && end[1] == '\n') : NULL;
+    *rest = *end ? end + 1 + (end[0] == '\r' && end[1] == '\n') : nullptr;
     *end = '\0';
     return line;
 }
@@ -57,7 +57,7 @@ static unsigned statement_take(char **rest, Buffer *statement) {
 }
 
 static char *unquote(char *value) {
-    char *closing = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : NULL;
+    char *closing = *value == '"' || *value == '\'' ? strchr(value + 1, *value) : nullptr;
 
     if (!closing || closing[1])
         return value;
@@ -71,7 +71,7 @@ static int statement_parse(char *text, unsigned line, IniHandler handler, void *
         if (!endswith(text, "]"))
             return error_set(error, -EINVAL, "a section's heading must end with ']'");
         text[strlen(text) - 1] = '\0';
-        return handler(userdata, line, NULL, text_strip(text + 1), error);
+        return handler(userdata, line, nullptr, text_strip(text + 1), error);
     }
 
     char *key = strsep(&text, "=");
@@ -82,7 +82,7 @@ static int statement_parse(char *text, unsigned line, IniHandler handler, void *
 
 int ini_parse(char *text, size_t size, const char *path, IniHandler handler, void *userdata,
               Error *error) {
-    _cleanup_(buffer_done) Buffer statement = {0};
+    _cleanup_(buffer_done) Buffer statement = {};
 
     if (strlen(text) != size)
         return error_set(error, -EINVAL, "%s: holds NUL bytes, as UTF-16 does; save it as UTF-8",

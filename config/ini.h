@@ -4,7 +4,7 @@
 
 #include "common/error.h"
 
-/* Called with a NULL key for the heading of a section, whose text is then the value. */
+/* Called with a nullptr key for the heading of a section, whose text is then the value. */
 typedef int (*IniHandler)(void *userdata, unsigned line, const char *key, char *value,
                           Error *error);
 

@@ -45,13 +45,13 @@ bool metric_cpuid_matches(const char *pattern, const char *cpuid) {
     if (!pattern_is_plain(pattern) || regcomp(&regex, whole, REG_EXTENDED | REG_ICASE | REG_NOSUB))
         return false;
 
-    bool matches = regexec(&regex, cpuid, 0, NULL, 0) == 0;
+    bool matches = regexec(&regex, cpuid, 0, nullptr, 0) == 0;
     regfree(&regex);
     return matches;
 }
 
 int metric_file_read(bool built_in, const char *path, char **ret, Error *error) {
-    _cleanup_(buffer_done) Buffer contents = {0};
+    _cleanup_(buffer_done) Buffer contents = {};
 
     if (built_in) {
         for (const EmbeddedFile *file = embedded_files; file->path; file++)
@@ -78,7 +78,7 @@ static int is_json_file(const struct dirent *entry) {
 }
 
 static char **list_embedded(const char *folder) {
-    char **paths = NULL;
+    char **paths = nullptr;
 
     for (const EmbeddedFile *file = embedded_files; file->path; file++)
         if (startswith(file->path, folder) == strrchr(file->path, '/') &&
@@ -119,14 +119,14 @@ static char *find_arch(const char *tables, const char *arch) {
         if (access(mapfile, F_OK) == 0 || errno == EACCES)
             return xasprintf("%s%s", tables, suffixes[i]);
     }
-    return NULL;
+    return nullptr;
 }
 
 static char *next_column(char **row) {
     char *column = strsep(row, ",");
 
     if (!column)
-        return NULL;
+        return nullptr;
     column = text_strip(column);
     return *column == '"' ? strsep(&(char *){column + 1}, "\"") : column;
 }
@@ -135,12 +135,12 @@ static char *next_column(char **row) {
 static const char *mapfile_search(char *text, const char *cpuid) {
     for (char *row; (row = strsep(&text, "\r\n"));) {
         const char *pattern = next_column(&row), *version = next_column(&row);
-        const char *folder = version ? next_column(&row) : NULL;
+        const char *folder = version ? next_column(&row) : nullptr;
 
         if (folder && *pattern != '#' && metric_cpuid_matches(pattern, cpuid))
             return folder;
     }
-    return NULL;
+    return nullptr;
 }
 
 static int no_mapfile(const char *tables, const char *arch, Error *error) {
@@ -156,7 +156,7 @@ static int no_mapfile(const char *tables, const char *arch, Error *error) {
 
 int metric_folders_find(const char *tables, const char *cpuid, MetricFolders *ret, Error *error) {
     _cleanup_(metric_folders_done) MetricFolders folders = {.built_in = !tables};
-    _cleanup_free_ char *text = NULL;
+    _cleanup_free_ char *text = nullptr;
 
     if (!cpuid)
         return error_set(error, -ENODEV, "the kind of CPU is unknown");

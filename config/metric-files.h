@@ -12,7 +12,7 @@ typedef struct EmbeddedFile {
     const char *text;
 } EmbeddedFile;
 
-/* Made by embed.py. Sorted by path, and ended by an entry of NULLs. */
+/* Made by embed.py. Sorted by path, and ended by an empty entry. */
 extern const EmbeddedFile embedded_files[];
 
 typedef struct MetricFolders {

@@ -59,9 +59,9 @@ static uint64_t field_number(const json_t *entry, const char *field, bool *bad) 
     return number;
 }
 
-/* NULL if a field is no number: a guess would count some other event. */
+/* nullptr if a field is no number: a guess would count some other event. */
 static char *event_terms(const json_t *entry, const char *name) {
-    _cleanup_(buffer_done) Buffer terms = {0};
+    _cleanup_(buffer_done) Buffer terms = {};
     bool bad = false, fixed = false, whole = json_object_get(entry, "ConfigCode");
     uint64_t code = field_number(entry, whole ? "ConfigCode" : "EventCode", &bad) |
                     field_number(entry, "ExtSel", &bad) << 8;
@@ -84,7 +84,7 @@ static char *event_terms(const json_t *entry, const char *name) {
         if (msr_terms[i].index == field_number(entry, "MSRIndex", &bad))
             buffer_printf(&terms, ",%s=0x%" PRIx64, msr_terms[i].term,
                           field_number(entry, "MSRValue", &bad));
-    return bad ? NULL : buffer_take_string(&terms);
+    return bad ? nullptr : buffer_take_string(&terms);
 }
 
 static void add_event(MetricTable *table, const json_t *entry, const char *name) {
@@ -114,14 +114,14 @@ static const char *entry_name(const json_t *entry) {
 
 /* Appends the entries of each file in the folder. */
 static int read_entries(bool built_in, const char *folder, json_t *entries, Error *error) {
-    _cleanup_(strv_freep) char **paths = NULL;
+    _cleanup_(strv_freep) char **paths = nullptr;
 
     int r = metric_files_list(built_in, folder, &paths, error);
     if (r < 0)
         return r;
 
     STRV_FOREACH(path, paths) {
-        _cleanup_free_ char *text = NULL;
+        _cleanup_free_ char *text = nullptr;
         json_error_t problem;
 
         r = metric_file_read(built_in, *path, &text, error);
@@ -178,7 +178,7 @@ static void sort_by_name(void *array, size_t n, size_t size) {
 }
 
 static const void *find_by_name(const char *name, const void *array, size_t n, size_t size) {
-    return n > 0 ? bsearch(&name, array, n, size, compare_names) : NULL;
+    return n > 0 ? bsearch(&name, array, n, size, compare_names) : nullptr;
 }
 
 static int load(const MetricFolders *folders, const char *pmu, MetricTable *ret, Error *error) {
@@ -210,7 +210,7 @@ static int load(const MetricFolders *folders, const char *pmu, MetricTable *ret,
 
 int metric_table_load(const char *folder, const char *cpuid, const char *pmu, MetricTable *ret,
                       Error *error) {
-    _cleanup_(metric_folders_done) MetricFolders folders = {0};
+    _cleanup_(metric_folders_done) MetricFolders folders = {};
 
     int r = metric_folders_find(folder, cpuid, &folders, error);
     return r < 0 ? r : load(&folders, pmu, ret, error);
@@ -241,7 +241,7 @@ void metric_table_done(MetricTable *table) {
     free(table->events);
     free(table->metrics);
     free(table->model);
-    *table = (MetricTable){0};
+    *table = (MetricTable){};
 }
 
 const MetricEvent *metric_table_event(const MetricTable *table, const char *name) {

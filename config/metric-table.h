@@ -26,8 +26,8 @@ typedef struct MetricTable {
     size_t n_metrics;
 } MetricTable;
 
-/* Loads what the tables in `folder` (NULL: the built-in ones) hold for the core PMU called `pmu`,
- * whose CPUs are `cpuid`. -ENODEV if they do not know that CPU, or if it is NULL. */
+/* Loads what the tables in `folder` (nullptr: the built-in ones) hold for the core PMU called
+ * `pmu`, whose CPUs are `cpuid`. -ENODEV if they do not know that CPU, or if it is nullptr. */
 int metric_table_load(const char *folder, const char *cpuid, const char *pmu, MetricTable *ret,
                       Error *error);
 
@@ -36,7 +36,7 @@ int metric_table_load_kernel(const char *set, MetricTable *ret, Error *error);
 
 void metric_table_done(MetricTable *table);
 
-/* Names match in any letter case. These return NULL if there is none such. */
+/* Names match in any letter case. These return nullptr if there is none such. */
 const MetricEvent *metric_table_event(const MetricTable *table, const char *name);
 const Metric *metric_table_metric(const MetricTable *table, const char *name);
 

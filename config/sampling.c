@@ -32,7 +32,7 @@ static int parse_words(Sampling *sampling, const char *value,
 
     do
         r = parse(sampling, word ?: value, error);
-    while (r >= 0 && (word = strtok_r(NULL, SEPARATORS, &rest)));
+    while (r >= 0 && (word = strtok_r(nullptr, SEPARATORS, &rest)));
     return r;
 }
 
@@ -113,10 +113,10 @@ static int parse_cgroup(Sampling *sampling, const char *value, Error *error) {
     _cleanup_free_ char *copy = xstrdup(startswith(value, "/sys/fs/cgroup/unified/")
                                             ?: startswith(value, "/sys/fs/cgroup/")
                                             ?: value);
-    _cleanup_(buffer_done) Buffer path = {0};
+    _cleanup_(buffer_done) Buffer path = {};
     char *rest;
 
-    for (char *name = strtok_r(copy, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
+    for (char *name = strtok_r(copy, "/", &rest); name; name = strtok_r(nullptr, "/", &rest)) {
         if (streq(name, ".."))
             return error_set(error, -EINVAL, "write the cgroup '%.100s' without '..'", value);
         if (!streq(name, "."))
@@ -145,7 +145,7 @@ static int parse_unit(Sampling *sampling, const char *value, Error *error) {
 }
 
 static int parse_stacks(Sampling *sampling, const char *value, Error *error) {
-    static const char *const names[] = {"auto", "frame-pointers", "none", NULL};
+    static const char *const names[] = {"auto", "frame-pointers", "none", nullptr};
 
     int r = *value ? value_parse_choice(value, names, error) : STACKS_AUTO;
     if (r >= 0)
@@ -154,7 +154,7 @@ static int parse_stacks(Sampling *sampling, const char *value, Error *error) {
 }
 
 static int parse_unwinder(Sampling *sampling, const char *value, Error *error) {
-    static const char *const names[] = {"auto", "copy", "bpf", NULL};
+    static const char *const names[] = {"auto", "copy", "bpf", nullptr};
 
     int r = *value ? value_parse_choice(value, names, error) : UNWINDER_AUTO;
     if (r >= 0)
@@ -167,11 +167,11 @@ static int parse_off_cpu(Sampling *sampling, const char *value, Error *error) {
 }
 
 static int parse_topdown(Sampling *sampling, const char *value, Error *error) {
-    static const char *const names[] = {"off", "auto", "kernel-events", "json-metrics", NULL};
+    static const char *const names[] = {"off", "auto", "kernel-events", "json-metrics", nullptr};
     bool wanted = false;
     int r;
 
-    if (!*value || value_parse_bool(value, &wanted, NULL) >= 0)
+    if (!*value || value_parse_bool(value, &wanted, nullptr) >= 0)
         r = wanted ? TOPDOWN_AUTO : TOPDOWN_OFF;
     else
         r = value_parse_choice(value, names, error);
@@ -193,12 +193,12 @@ static int parse_metric_tables(Sampling *sampling, const char *value, Error *err
     return 0;
 }
 
-/* The entry with the same key as `label`, or NULL. */
+/* The entry with the same key as `label`, or nullptr. */
 static char **label_find(char **labels, const char *label) {
     STRV_FOREACH(other, labels)
         if (strncmp(*other, label, strcspn(label, "=") + 1) == 0)
             return other;
-    return NULL;
+    return nullptr;
 }
 
 static int parse_label(Sampling *sampling, const char *value, Error *error) {
@@ -210,7 +210,7 @@ static int parse_label(Sampling *sampling, const char *value, Error *error) {
         return error_set(error, -EINVAL,
                          "'%.100s' is not KEY=VALUE with a key of letters, digits and _-./", value);
 
-    char **earlier = *value ? label_find(sampling->labels, value) : NULL;
+    char **earlier = *value ? label_find(sampling->labels, value) : nullptr;
     if (!earlier)
         return list_add(&sampling->labels, value, error);
     value_replace(earlier, value);
@@ -226,32 +226,34 @@ static int parse_compress(Sampling *sampling, const char *value, Error *error) {
 }
 
 const SamplingSetting sampling_settings[] = {
-    {"Event", "event", 'e', "EVENT", NULL, "In perf's syntax; repeatable (cycles, else cpu-clock)",
-     parse_event},
-    {"Frequency", "frequency", 'F', "HZ", NULL, "Samples a second on each busy CPU (997)",
+    {"Event", "event", 'e', "EVENT", nullptr,
+     "In perf's syntax; repeatable (cycles, else cpu-clock)", parse_event},
+    {"Frequency", "frequency", 'F', "HZ", nullptr, "Samples a second on each busy CPU (997)",
      parse_frequency},
-    {"Period", "period", 'c', "EVENTS", NULL, "A sample every so many events instead",
+    {"Period", "period", 'c', "EVENTS", nullptr, "A sample every so many events instead",
      parse_period},
-    {"PID", "pid", 'p', "PID,...", NULL, "Only these processes and their new children", parse_pids},
-    {"CPUs", "cpu", 'C', "CPUS", NULL, "Only these CPUs, like 0-3,8", parse_cpus},
-    {"CGroup", "cgroup", 'G', "PATH", NULL, "Only this cgroup and those below it", parse_cgroup},
-    {"Unit", "unit", 0, "NAME", NULL, "Only this systemd unit, across its restarts", parse_unit},
-    {"Stacks", "stacks", 0, "MODE", NULL, "auto (the default), frame-pointers or none",
+    {"PID", "pid", 'p', "PID,...", nullptr, "Only these processes and their new children",
+     parse_pids},
+    {"CPUs", "cpu", 'C', "CPUS", nullptr, "Only these CPUs, like 0-3,8", parse_cpus},
+    {"CGroup", "cgroup", 'G', "PATH", nullptr, "Only this cgroup and those below it", parse_cgroup},
+    {"Unit", "unit", 0, "NAME", nullptr, "Only this systemd unit, across its restarts", parse_unit},
+    {"Stacks", "stacks", 0, "MODE", nullptr, "auto (the default), frame-pointers or none",
      parse_stacks},
-    {"Stacks", NULL, 'g', NULL, "auto", "The same as --stacks auto", parse_stacks},
-    {"Unwinder", "unwinder", 0, "KIND", NULL, "Where auto gets its stacks: auto, bpf or copy",
+    {"Stacks", nullptr, 'g', nullptr, "auto", "The same as --stacks auto", parse_stacks},
+    {"Unwinder", "unwinder", 0, "KIND", nullptr, "Where auto gets its stacks: auto, bpf or copy",
      parse_unwinder},
-    {"OffCPU", "off-cpu", 0, NULL, "yes", "Also where threads wait", parse_off_cpu},
+    {"OffCPU", "off-cpu", 0, nullptr, "yes", "Also where threads wait", parse_off_cpu},
     {"Topdown", "topdown", 0, "HOW", "auto",
      "Count pipeline slots: auto, kernel-events, json-metrics", parse_topdown},
-    {"Metric", "metric", 0, "NAME,...", NULL, "Also count these metrics or groups", parse_metrics},
-    {"MetricTables", "metric-tables", 0, "DIR", NULL,
+    {"Metric", "metric", 0, "NAME,...", nullptr, "Also count these metrics or groups",
+     parse_metrics},
+    {"MetricTables", "metric-tables", 0, "DIR", nullptr,
      "A pmu-events folder in place of the built-in tables", parse_metric_tables},
-    {"Label", "label", 0, "KEY=VALUE", NULL, "Store this in the file; repeatable", parse_label},
-    {"Labels", NULL, 0, NULL, NULL, NULL, parse_labels},
-    {"Compress", "compress", 'z', NULL, "yes", "Compress with zstd, which only perf and tacho read",
-     parse_compress},
-    {0},
+    {"Label", "label", 0, "KEY=VALUE", nullptr, "Store this in the file; repeatable", parse_label},
+    {"Labels", nullptr, 0, nullptr, nullptr, nullptr, parse_labels},
+    {"Compress", "compress", 'z', nullptr, "yes",
+     "Compress with zstd, which only perf and tacho read", parse_compress},
+    {},
 };
 
 int sampling_set(Sampling *sampling, const char *key, const char *value, Error *error) {
@@ -289,11 +291,11 @@ int sampling_check(const Sampling *sampling, Error *error) {
 }
 
 static char *text_copy(const char *text) {
-    return text ? xstrdup(text) : NULL;
+    return text ? xstrdup(text) : nullptr;
 }
 
 static char **list_copy(char *const *list) {
-    return list ? strv_copy(list) : NULL;
+    return list ? strv_copy(list) : nullptr;
 }
 
 void sampling_copy(Sampling *to, const Sampling *from) {
@@ -305,7 +307,7 @@ void sampling_copy(Sampling *to, const Sampling *from) {
     to->metrics = list_copy(from->metrics);
     to->labels = list_copy(from->labels);
 
-    to->pids = NULL;
+    to->pids = nullptr;
     to->n_pids = 0;
     for (size_t i = 0; i < from->n_pids; i++)
         *ARRAY_APPEND(to->pids, to->n_pids) = from->pids[i];
@@ -331,5 +333,5 @@ void sampling_done(Sampling *sampling) {
     free(sampling->metric_tables);
     strv_free(sampling->metrics);
     strv_free(sampling->labels);
-    *sampling = (Sampling){0};
+    *sampling = (Sampling){};
 }

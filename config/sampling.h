@@ -60,15 +60,15 @@ typedef struct Sampling {
 
 typedef struct SamplingSetting {
     const char *key;
-    const char *flag; /* NULL: only a setting */
+    const char *flag; /* nullptr: only a setting */
     char letter;
-    const char *argument; /* as --help shows it; NULL if the flag takes none */
+    const char *argument; /* as --help shows it; nullptr if the flag takes none */
     const char *implied;  /* the value of a flag given without one */
     const char *help;
     int (*parse)(Sampling *sampling, const char *value, Error *error);
 } SamplingSetting;
 
-/* Ends with a NULL key. */
+/* Ends with a nullptr key. */
 extern const SamplingSetting sampling_settings[];
 
 /* `key` is the setting's name ("Frequency"), in any letter case. -ENOENT if there is none such.

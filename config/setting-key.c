@@ -60,7 +60,7 @@ int setting_parse_percent(const char *value, void *field, Error *error) {
 int setting_parse_quota(const char *value, void *field, Error *error) {
     Quota *quota = field;
 
-    *quota = (Quota){0};
+    *quota = (Quota){};
     return endswith(value, "%") ? percent_parse(value, &quota->share, error)
                                 : size_parse(value, &quota->bytes, error);
 }
@@ -69,7 +69,7 @@ const SettingKey *setting_key_find(const SettingKey *keys, const char *name) {
     for (; keys->name; keys++)
         if (strcasecmp(keys->name, name) == 0)
             return keys;
-    return NULL;
+    return nullptr;
 }
 
 int setting_key_set(const SettingKey *key, void *section, const char *value, Error *error) {
@@ -78,5 +78,5 @@ int setting_key_set(const SettingKey *key, void *section, const char *value, Err
 
 void setting_keys_reset(const SettingKey *keys, void *section) {
     for (; keys->name; keys++)
-        setting_key_set(keys, section, "", NULL);
+        setting_key_set(keys, section, "", nullptr);
 }

@@ -34,7 +34,7 @@ typedef struct Parser {
 } Parser;
 
 static int parse_socket(const char *value, void *field, Error *error) {
-    size_t max = sizeof((struct sockaddr_un){0}.sun_path) - 1;
+    size_t max = sizeof((struct sockaddr_un){}.sun_path) - 1;
 
     if (strlen(value) > max)
         return error_set(error, -ENAMETOOLONG, "a socket's path has at most %zu bytes", max);
@@ -107,7 +107,7 @@ static const SettingKey daemon_keys[] = {
     {"MetricsInterval", parse_metrics_interval, offsetof(Settings, metrics_interval), "30s"},
     {"Label", parse_label, offsetof(Settings, common), ""},
     {"Labels", parse_labels, offsetof(Settings, common), ""},
-    {0},
+    {},
 };
 
 static const SettingKey recording_keys[] = {
@@ -119,7 +119,7 @@ static const SettingKey recording_keys[] = {
     {"Every", setting_parse_span, offsetof(RecordingSettings, every), "0"},
     {"For", setting_parse_span, offsetof(RecordingSettings, duration), "0"},
     {"Jitter", setting_parse_span, offsetof(RecordingSettings, jitter), "0"},
-    {0},
+    {},
 };
 
 bool section_name_is_valid(const char *name) {
@@ -193,7 +193,7 @@ static const SectionKind section_kinds[] = {
     {"Daemon", daemon_keys, daemon_open, 0},
     {"Recording", recording_keys, recording_open, offsetof(RecordingSettings, sampling)},
     {"Trigger", trigger_keys, trigger_open, 0},
-    {0},
+    {},
 };
 
 static int parser_open_section(Parser *parser, unsigned line, char *heading, Error *error) {
@@ -209,7 +209,7 @@ static int parser_open_section(Parser *parser, unsigned line, char *heading, Err
     return suggestion_refuse(&suggestion, "section", error);
 }
 
-/* Returns the closest of the section's keys, or NULL. */
+/* Returns the closest of the section's keys, or nullptr. */
 static const char *section_suggest(const SectionKind *kind, Suggestion *suggestion) {
     for (const SettingKey *key = kind->keys; key->name; key++)
         suggestion_consider(suggestion, key->name);
@@ -264,7 +264,7 @@ static int settings_add_text(Settings *settings, char *text, size_t size, const 
 }
 
 static int settings_add_file(Settings *settings, const char *path, Error *error) {
-    _cleanup_(buffer_done) Buffer text = {0};
+    _cleanup_(buffer_done) Buffer text = {};
 
     int r = io_read_file(AT_FDCWD, path, SETTINGS_FILE_MAX, &text);
     if (r == -EFBIG)
@@ -280,7 +280,7 @@ static int is_drop_in(const struct dirent *entry) {
 
 static int settings_add_drop_ins(Settings *settings, const char *path, Error *error) {
     _cleanup_free_ char *folder = xasprintf("%s.d", path);
-    _cleanup_free_ struct dirent **entries = NULL;
+    _cleanup_free_ struct dirent **entries = nullptr;
     int r = 0;
 
     int n = scandir(folder, &entries, is_drop_in, alphasort);
@@ -326,7 +326,7 @@ static int settings_finish(Settings *settings, Error *error) {
 }
 
 int settings_load(const char *path, Settings *ret, Error *error) {
-    _cleanup_(settings_done) Settings settings = {0};
+    _cleanup_(settings_done) Settings settings = {};
 
     setting_keys_reset(daemon_keys, &settings);
     int r = settings_add_file(&settings, path, error);
@@ -340,7 +340,7 @@ int settings_load(const char *path, Settings *ret, Error *error) {
 }
 
 int settings_parse(char *text, size_t size, const char *path, Settings *ret, Error *error) {
-    _cleanup_(settings_done) Settings settings = {0};
+    _cleanup_(settings_done) Settings settings = {};
 
     setting_keys_reset(daemon_keys, &settings);
     int r = settings_add_text(&settings, text, size, path, error);
@@ -363,14 +363,14 @@ void settings_done(Settings *settings) {
     for (size_t i = 0; i < settings->n_triggers; i++)
         trigger_settings_done(&settings->triggers[i]);
     free(settings->triggers);
-    *settings = (Settings){0};
+    *settings = (Settings){};
 }
 
 RecordingSettings *settings_find_recording(const Settings *settings, const char *name) {
     for (size_t i = 0; i < settings->n_recordings; i++)
         if (strcasecmp(settings->recordings[i].name, name) == 0)
             return &settings->recordings[i];
-    return NULL;
+    return nullptr;
 }
 
 bool recording_settings_compatible(const RecordingSettings *a, const RecordingSettings *b) {

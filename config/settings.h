@@ -36,12 +36,12 @@ typedef struct RecordingSettings {
 typedef struct Settings {
     char *socket;
     char *state_directory;
-    char *allow_group; /* NULL: none */
+    char *allow_group; /* nullptr: none */
     Quota max_use, keep_free;
     Quota incidents_max_use;
     uint64_t incidents_keep_for;
     double cpu_budget;
-    char *metrics_file; /* NULL: none */
+    char *metrics_file; /* nullptr: none */
     uint64_t metrics_interval;
     Sampling common; /* only its labels, which every file gets */
 
@@ -59,7 +59,7 @@ int settings_parse(char *text, size_t size, const char *path, Settings *ret, Err
 
 void settings_done(Settings *settings);
 
-/* Names match in any letter case. NULL if there is none such. */
+/* Names match in any letter case. nullptr if there is none such. */
 RecordingSettings *settings_find_recording(const Settings *settings, const char *name);
 TriggerSettings *settings_find_trigger(const Settings *settings, const char *name);
 

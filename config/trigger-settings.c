@@ -12,7 +12,7 @@ static const char *const symptom_names[] = {
     [SYMPTOM_REQUEST] = "request",           [SYMPTOM_CPU_USAGE] = "cpu-usage",
     [SYMPTOM_CPU_PRESSURE] = "cpu-pressure", [SYMPTOM_MEMORY_PRESSURE] = "memory-pressure",
     [SYMPTOM_IO_PRESSURE] = "io-pressure",   [SYMPTOM_CPU_THROTTLING] = "cpu-throttling",
-    [SYMPTOM_OOM_KILL] = "oom-kill",         NULL,
+    [SYMPTOM_OOM_KILL] = "oom-kill",         nullptr,
 };
 
 const char *symptom_name(Symptom symptom) {
@@ -35,7 +35,7 @@ static int threshold_parse(char *text, double *ret, Error *error) {
 static int parse_condition(const char *value, void *field, Error *error) {
     _cleanup_free_ char *copy = xstrdup(value);
     char *threshold = copy;
-    Condition condition = {0};
+    Condition condition = {};
 
     if (strpbrk(value, "<="))
         return error_set(error, -EINVAL, "the only comparison is '>', as in cpu-usage > 90%%");
@@ -99,7 +99,7 @@ const SettingKey trigger_keys[] = {
     {"Frequency", parse_frequency, offsetof(TriggerSettings, sampling), "997"},
     {"Cooldown", setting_parse_span, offsetof(TriggerSettings, cooldown), "15min"},
     {"MaxPerDay", parse_count, offsetof(TriggerSettings, max_per_day), "24"},
-    {0},
+    {},
 };
 
 void trigger_settings_init(TriggerSettings *trigger, const char *name) {
@@ -133,12 +133,12 @@ TriggerSettings *settings_find_trigger(const Settings *settings, const char *nam
     for (size_t i = 0; i < settings->n_triggers; i++)
         if (strcasecmp(settings->triggers[i].name, name) == 0)
             return &settings->triggers[i];
-    return NULL;
+    return nullptr;
 }
 
 /* The first that runs all the time, if possible one of the whole host. */
 static const RecordingSettings *default_recording(const Settings *settings) {
-    const RecordingSettings *first = NULL;
+    const RecordingSettings *first = nullptr;
 
     for (size_t i = 0; i < settings->n_recordings; i++) {
         const RecordingSettings *recording = &settings->recordings[i];
@@ -221,8 +221,8 @@ bool trigger_settings_watch_alike(const TriggerSettings *a, const TriggerSetting
 void trigger_settings_copy(TriggerSettings *to, const TriggerSettings *from) {
     *to = *from;
     to->name = xstrdup(from->name);
-    to->origin = from->origin ? xstrdup(from->origin) : NULL;
-    to->recording = from->recording ? xstrdup(from->recording) : NULL;
+    to->origin = from->origin ? xstrdup(from->origin) : nullptr;
+    to->recording = from->recording ? xstrdup(from->recording) : nullptr;
     sampling_copy(&to->sampling, &from->sampling);
 }
 

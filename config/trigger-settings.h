@@ -39,7 +39,7 @@ typedef struct TriggerSettings {
     uint64_t hold;     /* For= */
     Sampling sampling; /* only the unit or cgroup to watch, and the frequency during After= */
 
-    char *recording; /* NULL only for the manual trigger, if there is no recording */
+    char *recording; /* nullptr only for the manual trigger, if there is no recording */
     uint64_t before, after;
     uint64_t cooldown, max_per_day;
 } TriggerSettings;

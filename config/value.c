@@ -9,7 +9,7 @@
 
 void value_replace(char **field, const char *text) {
     free(*field);
-    *field = *text ? xstrdup(text) : NULL;
+    *field = *text ? xstrdup(text) : nullptr;
 }
 
 static int choice_find(const char *text, const char *const *choices) {
@@ -20,7 +20,8 @@ static int choice_find(const char *text, const char *const *choices) {
 }
 
 int value_parse_bool(const char *text, bool *ret, Error *error) {
-    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1", NULL};
+    static const char *const words[] = {"no", "yes", "false", "true", "off",
+                                        "on", "0",   "1",     nullptr};
 
     int i = choice_find(text, words);
     if (i < 0)
@@ -31,7 +32,7 @@ int value_parse_bool(const char *text, bool *ret, Error *error) {
 }
 
 int value_parse_choice(const char *text, const char *const *choices, Error *error) {
-    _cleanup_(buffer_done) Buffer list = {0};
+    _cleanup_(buffer_done) Buffer list = {};
 
     int r = choice_find(text, choices);
     if (r >= 0)

@@ -4,18 +4,18 @@
 
 #include "common/error.h"
 
-/* Stores a copy, or NULL for the empty text. */
+/* Stores a copy, or nullptr for the empty text. */
 void value_replace(char **field, const char *text);
 
 int value_parse_bool(const char *text, bool *ret, Error *error);
 
-/* Returns the index of the text among `choices`, which end with NULL, in any letter case. */
+/* Returns the index of the text among `choices`, which end with nullptr, in any letter case. */
 int value_parse_choice(const char *text, const char *const *choices, Error *error);
 
 /* Looks for the word that a misspelt one was meant to be. */
 typedef struct Suggestion {
     const char *typed;
-    const char *best; /* NULL until a candidate is close enough */
+    const char *best; /* nullptr until a candidate is close enough */
     size_t distance;
 } Suggestion;
 

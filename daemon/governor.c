@@ -22,7 +22,7 @@ static uint64_t governor_period(const Governor *governor) {
 }
 
 static void governor_set_factor(Governor *governor, double factor) {
-    static const char *const fields[] = {"TACHO_EVENT=budget", NULL};
+    static const char *const fields[] = {"TACHO_EVENT=budget", nullptr};
     RollingContext *context = governor->context;
     _cleanup_free_ char *message =
         xasprintf("tacho took %.2g%% of the CPUs against a CPUBudget of %.2g%%, so recordings now "
@@ -36,7 +36,7 @@ static void governor_set_factor(Governor *governor, double factor) {
     ROLLING_FOREACH(rolling, context)
         if (rolling_is_sampling(rolling)) {
             rolling_apply_rate(rolling);
-            recording_remark(rolling->recording, "budget", message, NULL);
+            recording_remark(rolling->recording, "budget", message, nullptr);
         }
 }
 

@@ -85,7 +85,7 @@ static int on_stop_signal(sd_event_source *source, const struct signalfd_siginfo
 static int on_reload_signal(sd_event_source *source, const struct signalfd_siginfo *info,
                             void *userdata) {
     Manager *manager = userdata;
-    _cleanup_json_ json_t *outcome = NULL;
+    _cleanup_json_ json_t *outcome = nullptr;
     Error error;
 
     if (!manager->stopping)
@@ -97,7 +97,7 @@ static int on_reload_signal(sd_event_source *source, const struct signalfd_sigin
 static int clock_watch_arm(int fd) {
     const struct itimerspec never = {.it_value.tv_sec = INT64_MAX / NSEC_PER_SEC};
 
-    if (timerfd_settime(fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never, NULL) < 0 &&
+    if (timerfd_settime(fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &never, nullptr) < 0 &&
         errno != ECANCELED)
         return negative_errno();
     return 0;
@@ -129,15 +129,15 @@ static int manager_open_loop(Manager *manager) {
 
     /* This one takes the descriptor that timer_new() counts on. */
     if (r >= 0)
-        r = sd_event_add_time(loop, NULL, CLOCK_MONOTONIC, UINT64_MAX, 0, NULL, NULL);
+        r = sd_event_add_time(loop, nullptr, CLOCK_MONOTONIC, UINT64_MAX, 0, nullptr, nullptr);
     if (r >= 0)
-        r = sd_event_add_signal(loop, NULL, SIGTERM | SD_EVENT_SIGNAL_PROCMASK, on_stop_signal,
+        r = sd_event_add_signal(loop, nullptr, SIGTERM | SD_EVENT_SIGNAL_PROCMASK, on_stop_signal,
                                 manager);
     if (r >= 0)
-        r = sd_event_add_signal(loop, NULL, SIGINT | SD_EVENT_SIGNAL_PROCMASK, on_stop_signal,
+        r = sd_event_add_signal(loop, nullptr, SIGINT | SD_EVENT_SIGNAL_PROCMASK, on_stop_signal,
                                 manager);
     if (r >= 0)
-        r = sd_event_add_signal(loop, NULL, SIGHUP | SD_EVENT_SIGNAL_PROCMASK, on_reload_signal,
+        r = sd_event_add_signal(loop, nullptr, SIGHUP | SD_EVENT_SIGNAL_PROCMASK, on_reload_signal,
                                 manager);
     if (r >= 0)
         r = sd_event_add_defer(loop, &manager->review, on_review, manager);
@@ -146,8 +146,8 @@ static int manager_open_loop(Manager *manager) {
 
 /* Hosts cloned from one image may share either of the two. */
 static char *host_identity(void) {
-    _cleanup_free_ char *machine_id = NULL;
-    struct utsname names = {0};
+    _cleanup_free_ char *machine_id = nullptr;
+    struct utsname names = {};
 
     sysroot_read(&machine_id, "/etc/machine-id");
     uname(&names);

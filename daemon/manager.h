@@ -30,7 +30,7 @@ typedef struct Manager {
 int manager_run(const char *settings_path, char *const *command_line, Error *error);
 
 /* Loads the settings and also checks, on this host, the events of those recordings that differ from
- * `current`'s. That may be NULL. */
+ * `current`'s. That may be nullptr. */
 int manager_check_settings(const char *path, const Settings *current, Settings *ret, Error *error);
 
 /* After a failure, the last good settings are in force. Otherwise `ret` tells what was done, as

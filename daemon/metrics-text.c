@@ -7,14 +7,15 @@
 /* A counter if its name ends in "_total", else a gauge. */
 typedef struct Metric {
     const char *name;
-    const char *part; /* of the status: an object, or a list of objects with names; NULL: the top */
+    const char
+        *part; /* of the status: an object, or a list of objects with names; nullptr: the top */
     const char *key;
     const char *help;
 } Metric;
 
 static const Metric metrics[] = {
-    {"healthy", NULL, "healthy", "Whether the store and every recording and trigger work."},
-    {"start_timestamp_seconds", NULL, "started", "When the daemon started."},
+    {"healthy", nullptr, "healthy", "Whether the store and every recording and trigger work."},
+    {"start_timestamp_seconds", nullptr, "started", "When the daemon started."},
     {"cpu_seconds_total", "cost", "cpu_seconds",
      "CPU time of the daemon, its children and its BPF programs."},
     {"resident_memory_bytes", "cost", "memory", "Resident memory of the daemon."},
@@ -42,7 +43,7 @@ static void put_heading(Buffer *text, const char *name, const char *help) {
                   endswith(name, "_total") ? "counter" : "gauge");
 }
 
-/* `labels` are names and values in turn, up to a NULL. */
+/* `labels` are names and values in turn, up to a nullptr. */
 static void put_sample(Buffer *text, const char *name, const char *const *labels, double value) {
     buffer_printf(text, "tacho_%s", name);
     for (size_t i = 0; labels[i]; i += 2) {
@@ -82,9 +83,9 @@ static void put_metric(Buffer *text, const Metric *metric, const json_t *status)
     size_t i;
 
     put_heading(text, metric->name, metric->help);
-    put_value(text, metric->name, (const char *[]){NULL}, json_object_get(part, metric->key));
+    put_value(text, metric->name, (const char *[]){nullptr}, json_object_get(part, metric->key));
     json_array_foreach(part, i, item)
-        put_value(text, metric->name, (const char *[]){label, text_at(item, "name"), NULL},
+        put_value(text, metric->name, (const char *[]){label, text_at(item, "name"), nullptr},
                   json_object_get(item, metric->key));
 }
 
@@ -96,7 +97,7 @@ static void put_states(Buffer *text, const json_t *recordings) {
     json_array_foreach(recordings, i, recording)
         put_sample(text, "recording_state",
                    (const char *[]){"recording", text_at(recording, "name"), "state",
-                                    text_at(recording, "state"), NULL},
+                                    text_at(recording, "state"), nullptr},
                    1);
 }
 
@@ -111,13 +112,13 @@ static void put_topdown(Buffer *text, const json_t *recordings) {
             json_object_foreach(shares, category, share)
                 put_value(text, "topdown_ratio",
                           (const char *[]){"recording", text_at(recording, "name"), "pmu", pmu,
-                                           "category", category, NULL},
+                                           "category", category, nullptr},
                           share);
 }
 
 char *metrics_text(const json_t *status) {
     const json_t *recordings = json_object_get(status, "recordings");
-    Buffer text = {0};
+    Buffer text = {};
 
     for (size_t i = 0; i < ELEMENTSOF(metrics); i++)
         put_metric(&text, &metrics[i], status);

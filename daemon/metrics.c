@@ -22,7 +22,7 @@ struct Metrics {
 
     /* While `writing`, the rest is the thread's. */
     bool writing;
-    char *path, *text; /* NULL: no file is wanted */
+    char *path, *text; /* nullptr: no file is wanted */
     char *written;     /* the file that is there */
     bool failing;
 };
@@ -58,7 +58,7 @@ static void write_run(void *userdata) {
 
     bool failed = file_replace(metrics->path, metrics->text, &error) < 0;
     if (failed != TAKE_VALUE(metrics->failing, failed))
-        log_full(failed ? LOG_WARNING : LOG_INFO, NULL, "MetricsFile=: %s",
+        log_full(failed ? LOG_WARNING : LOG_INFO, nullptr, "MetricsFile=: %s",
                  failed ? error.message : "written again");
     if (!failed && !metrics->written)
         metrics->written = TAKE_PTR(metrics->path);

@@ -12,7 +12,7 @@
 #include "daemon/metrics.h"
 
 static int recording_check_events(const RecordingSettings *recording, Error *error) {
-    _cleanup_(event_list_done) EventList events = {0};
+    _cleanup_(event_list_done) EventList events = {};
 
     STRV_FOREACH(text, recording->sampling.events) {
         int r = event_list_parse(&events, *text, recording->sampling.metric_tables, error);
@@ -25,13 +25,13 @@ static int recording_check_events(const RecordingSettings *recording, Error *err
 }
 
 int manager_check_settings(const char *path, const Settings *current, Settings *ret, Error *error) {
-    _cleanup_(settings_done) Settings settings = {0};
+    _cleanup_(settings_done) Settings settings = {};
 
     int r = settings_load(path, &settings, error);
     for (size_t i = 0; r >= 0 && i < settings.n_recordings; i++) {
         const RecordingSettings *recording = &settings.recordings[i];
         const RecordingSettings *known =
-            current ? settings_find_recording(current, recording->name) : NULL;
+            current ? settings_find_recording(current, recording->name) : nullptr;
 
         if (recording->enabled && !(known && recording_settings_compatible(known, recording)))
             r = recording_check_events(recording, error);
@@ -92,7 +92,7 @@ static void setting_keep(const char *name, char **wanted, const char *current, j
 }
 
 static int manager_take_settings(Manager *manager, json_t *outcome, Error *error) {
-    _cleanup_(settings_done) Settings settings = {0};
+    _cleanup_(settings_done) Settings settings = {};
     RollingContext *context = &manager->context;
 
     int r = manager_check_settings(manager->settings_path, &manager->settings, &settings, error);
@@ -102,8 +102,8 @@ static int manager_take_settings(Manager *manager, json_t *outcome, Error *error
     /* Some mistakes, such as a CPU that is not there, show only in the attempt. */
     r = rollings_start_changed(context, &settings, outcome, error);
     if (r < 0) {
-        rollings_stop_removed(context, &manager->settings, NULL);
-        rollings_start_changed(context, &manager->settings, NULL, NULL);
+        rollings_stop_removed(context, &manager->settings, nullptr);
+        rollings_start_changed(context, &manager->settings, nullptr, nullptr);
         return r;
     }
     rollings_stop_removed(context, &settings, outcome);
@@ -122,7 +122,7 @@ static int manager_take_settings(Manager *manager, json_t *outcome, Error *error
 }
 
 int manager_reload(Manager *manager, json_t **ret, Error *error) {
-    static const char *const fields[] = {"TACHO_EVENT=reload", NULL};
+    static const char *const fields[] = {"TACHO_EVENT=reload", nullptr};
     _cleanup_json_ json_t *outcome = json_pack("{s:[], s:[], s:[], s:[], s:[]}", "started",
                                                "restarted", "stopped", "unchanged", "need_restart");
     size_t i;

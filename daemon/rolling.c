@@ -23,7 +23,7 @@ static void rolling_update(Rolling *rolling);
 static void rolling_log(const Rolling *rolling, int level, const char *event, const char *message) {
     _cleanup_free_ char *name_field = xasprintf("TACHO_RECORDING=%s", rolling->settings.name);
     _cleanup_free_ char *event_field = xasprintf("TACHO_EVENT=%s", event);
-    const char *fields[] = {name_field, event_field, NULL};
+    const char *fields[] = {name_field, event_field, nullptr};
 
     log_full(level, fields, "%s: %s", rolling->settings.name, message);
 }
@@ -71,7 +71,7 @@ static int sink_close(void *userdata, int journal_fd, Error *error) {
 }
 
 void rolling_status(const Rolling *rolling, RecordingStatus *ret) {
-    *ret = (RecordingStatus){0};
+    *ret = (RecordingStatus){};
     if (rolling->recording)
         recording_status(rolling->recording, ret);
 
@@ -95,7 +95,7 @@ static void rolling_stopped(Rolling *rolling, const char *message) {
         rolling->n_failures = 0;
 
     rolling->write_failing = message;
-    rolling->recording = NULL;
+    rolling->recording = nullptr;
     rolling->stopping = false;
 }
 
@@ -134,7 +134,7 @@ static void rolling_announce(Rolling *rolling) {
     STRV_FOREACH(fallback, status.fallbacks)
         rolling_log(rolling, LOG_NOTICE, "fallback", *fallback);
 
-    recording_remark(rolling->recording, REMARK_STARTED, TAKE_PTR(rolling->start_reason), NULL);
+    recording_remark(rolling->recording, REMARK_STARTED, TAKE_PTR(rolling->start_reason), nullptr);
 }
 
 static void rolling_start(Rolling *rolling) {
@@ -242,7 +242,7 @@ Rolling *rolling_find(const RollingContext *context, const char *name) {
     ROLLING_FOREACH(rolling, context)
         if (strcasecmp(rolling->settings.name, name) == 0)
             return rolling;
-    return NULL;
+    return nullptr;
 }
 
 void rolling_set_paused(Rolling *rolling, bool paused) {
@@ -263,7 +263,7 @@ void rolling_clock_changed(Rolling *rolling) {
     if (rolling_is_sampling(rolling)) {
         recording_cut(rolling->recording);
         recording_remark(rolling->recording, REMARK_STARTED,
-                         "the clock was set, or the host woke from sleep", NULL);
+                         "the clock was set, or the host woke from sleep", nullptr);
     }
     rolling_update(rolling);
 }

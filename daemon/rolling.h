@@ -27,7 +27,7 @@ struct Rolling {
     RecordingSettings settings;
     sd_event_source *timer;
 
-    Recording *recording; /* NULL between turns */
+    Recording *recording; /* nullptr between turns */
     bool stopping, paused, retired;
     bool ended; /* its processes have exited, and their ids may go to others */
     const char *start_reason;
@@ -56,7 +56,7 @@ Rolling *rolling_new(RollingContext *context, const RecordingSettings *settings,
 /* Stops it. It is freed once its last window is in the store, which may be at once. */
 void rolling_retire(Rolling *rolling);
 
-/* In any letter case. NULL if there is none such. */
+/* In any letter case. nullptr if there is none such. */
 Rolling *rolling_find(const RollingContext *context, const char *name);
 
 void rolling_set_paused(Rolling *rolling, bool paused);

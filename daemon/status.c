@@ -16,7 +16,7 @@ json_t *wall_to_json(uint64_t wall) {
 }
 
 static json_t *error_to_json(const Error *error) {
-    return text_to_json(*error->message ? error->message : NULL);
+    return text_to_json(*error->message ? error->message : nullptr);
 }
 
 static void put_count(json_t *object, const char *key, uint64_t count) {
@@ -24,10 +24,11 @@ static void put_count(json_t *object, const char *key, uint64_t count) {
 }
 
 static uint64_t resident_bytes(void) {
-    _cleanup_free_ char *statm = NULL;
+    _cleanup_free_ char *statm = nullptr;
 
-    const char *second = sysroot_read(&statm, "/proc/self/statm") >= 0 ? strchr(statm, ' ') : NULL;
-    return second ? strtoull(second, NULL, 10) * sysconf(_SC_PAGESIZE) : 0;
+    const char *second =
+        sysroot_read(&statm, "/proc/self/statm") >= 0 ? strchr(statm, ' ') : nullptr;
+    return second ? strtoull(second, nullptr, 10) * sysconf(_SC_PAGESIZE) : 0;
 }
 
 static json_t *cost_to_json(Manager *manager) {
@@ -43,7 +44,7 @@ static json_t *cost_to_json(Manager *manager) {
 
 /* Adds up the shelves of that name, or all of them. */
 static void put_holdings(json_t *object, const StoreSummary *summary, const char *name) {
-    ShelfSummary sum = {0};
+    ShelfSummary sum = {};
 
     for (size_t i = 0; i < summary->n_shelves; i++) {
         const ShelfSummary *shelf = &summary->shelves[i];
@@ -71,7 +72,7 @@ static json_t *store_to_json(const Store *store) {
     json_t *object = json_pack("{s:o, s:o}", "directory", text_to_json(store_root(store)), "error",
                                error_to_json(&summary->error));
 
-    put_holdings(object, summary, NULL);
+    put_holdings(object, summary, nullptr);
     put_count(object, "max_use", summary->max_use);
     put_count(object, "free", summary->free);
     return object;
@@ -143,7 +144,7 @@ json_t *status_to_json(Manager *manager) {
 }
 
 char *status_line(const Manager *manager) {
-    Buffer line = {0};
+    Buffer line = {};
 
     ROLLING_FOREACH(rolling, &manager->context)
         buffer_printf(&line, "%s%s: %s", line.size > 0 ? ", " : "", rolling->settings.name,

@@ -5,7 +5,7 @@
 
 sd_event_source *timer_new(sd_event *loop, uint64_t slack, sd_event_time_handler_t handler,
                            void *userdata) {
-    sd_event_source *timer = NULL;
+    sd_event_source *timer = nullptr;
 
     /* A loop's timers share one descriptor, taken at start; after that only memory can run out. */
     sd_event_add_time(loop, &timer, CLOCK_MONOTONIC, UINT64_MAX, MAX(slack / NSEC_PER_USEC, 1),

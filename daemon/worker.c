@@ -33,7 +33,7 @@ static void worker_announce(Worker *worker) {
 
     DL_COUNT(worker->quiet, job, count);
     DL_CONCAT(worker->finished, worker->quiet);
-    worker->quiet = NULL;
+    worker->quiet = nullptr;
     eventfd_write(worker->event_fd, count);
 }
 
@@ -53,7 +53,7 @@ static void *worker_main(void *userdata) {
 
         if (job->run)
             job->run(job->data);
-        bool urgent = job->run_quietly ? job->run_quietly(job->data) : job->done != NULL;
+        bool urgent = job->run_quietly ? job->run_quietly(job->data) : job->done != nullptr;
 
         pthread_mutex_lock(&worker->lock);
         if (job->done)
@@ -65,7 +65,7 @@ static void *worker_main(void *userdata) {
     }
     worker_announce(worker);
     pthread_mutex_unlock(&worker->lock);
-    return NULL;
+    return nullptr;
 }
 
 /* Any `done` may free the worker, so one job is taken at a time and the worker is then let be. */
@@ -89,7 +89,7 @@ void worker_collect(Worker *worker) {
     Job *job, *next;
 
     pthread_mutex_lock(&worker->lock);
-    Job *jobs = worker->finished ? NULL : TAKE_PTR(worker->quiet);
+    Job *jobs = worker->finished ? nullptr : TAKE_PTR(worker->quiet);
     pthread_mutex_unlock(&worker->lock);
 
     DL_FOREACH_SAFE(jobs, job, next) {
@@ -104,7 +104,7 @@ static int on_finished(sd_event_source *source, int fd, uint32_t events, void *u
 }
 
 int worker_new(sd_event *loop, const char *name, Worker **ret) {
-    _cleanup_(sd_event_source_unrefp) sd_event_source *source = NULL;
+    _cleanup_(sd_event_source_unrefp) sd_event_source *source = nullptr;
     _cleanup_free_ Worker *worker = NEW(Worker, 1);
 
     _cleanup_close_ int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK | EFD_SEMAPHORE);
@@ -145,7 +145,7 @@ void worker_free(Worker *worker) {
     worker->quitting = true;
     pthread_cond_signal(&worker->wake);
     pthread_mutex_unlock(&worker->lock);
-    pthread_join(worker->thread, NULL);
+    pthread_join(worker->thread, nullptr);
 
     /* With the thread gone, what a `done` still submits runs here. */
     while (worker_complete_one(worker))

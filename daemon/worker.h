@@ -15,7 +15,7 @@ int worker_new(sd_event *loop, const char *name, Worker **ret);
 void worker_free(Worker *worker);
 DEFINE_CLEANUP(Worker *, worker_free)
 
-/* `run` is called on the thread, then `done` from the event loop. Either may be NULL. */
+/* `run` is called on the thread, then `done` from the event loop. Either may be nullptr. */
 void worker_submit(Worker *worker, void (*run)(void *data), void (*done)(void *data), void *data);
 
 /* The same, but it spares the loop a wake-up: unless `run` returns true, `done` waits for a later

@@ -15,15 +15,15 @@
 /* The page lists no more than this many hosts or remarks. */
 #define LISTED_MAX 200
 
-static const char style[] =
-#include "analysis/export/page.css.h"
-    ;
-static const char body[] =
-#include "analysis/export/page.html.h"
-    ;
-static const char script[] =
-#include "analysis/export/page.js.h"
-    ;
+static const char style[] = {
+#embed "page.css" suffix(, 0)
+};
+static const char body[] = {
+#embed "page.html" suffix(, 0)
+};
+static const char script[] = {
+#embed "page.js" suffix(, 0)
+};
 
 typedef struct Page {
     StackSet set; /* first */
@@ -160,7 +160,7 @@ static void page_write_profile(Page *page, FILE *out) {
     const StackSet *set = &page->set;
     _cleanup_free_ uint32_t *leaves = NEW(uint32_t, set->stacks.count);
     _cleanup_free_ Cell *cells = stack_set_cells(set);
-    _cleanup_(buffer_done) Buffer path = {0};
+    _cleanup_(buffer_done) Buffer path = {};
 
     fputs("{\"nodes\":[-1,-1", out);
     for (size_t i = 0; i < set->stacks.count; i++) {

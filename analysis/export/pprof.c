@@ -95,7 +95,7 @@ static uint32_t pprof_text(Pprof *pprof, TextId text) {
 }
 
 static uint64_t pprof_mapping(Pprof *pprof, TextId binary) {
-    Buffer mapping = {0};
+    Buffer mapping = {};
 
     if (!u64map_get(&pprof->mappings, binary)) {
         u64map_put(&pprof->mappings, binary, true);
@@ -109,7 +109,7 @@ static uint64_t pprof_mapping(Pprof *pprof, TextId binary) {
 
 static uint64_t pprof_location(Pprof *pprof, FunctionId id) {
     const Function *function = namer_function(pprof->scan->namer, id);
-    Buffer message = {0}, line = {0};
+    Buffer message = {}, line = {};
 
     if (u64map_get(&pprof->functions, id))
         return id + 1;
@@ -129,7 +129,7 @@ static uint64_t pprof_location(Pprof *pprof, FunctionId id) {
 
 static void pprof_put_labels(Pprof *pprof, Buffer *sample, const TextId *values) {
     for (size_t i = 0; i < pprof->set.keys.count; i++) {
-        Buffer label = {0};
+        Buffer label = {};
 
         if (values[i] == TEXT_UNKNOWN || values[i] == TEXT_NONE)
             continue;
@@ -143,7 +143,7 @@ static void pprof_put_labels(Pprof *pprof, Buffer *sample, const TextId *values)
 static const Cell *pprof_put_sample(Pprof *pprof, const Cell *cell, const Cell *end) {
     uint32_t stack = cell->stack;
     StackView view = stack_set_get(&pprof->set, stack);
-    Buffer sample = {0}, packed = {0};
+    Buffer sample = {}, packed = {};
 
     for (size_t i = 0; i < view.depth; i++)
         buffer_put_varint(&packed, pprof_location(pprof, view.functions[i]));
@@ -166,7 +166,7 @@ static void pprof_put_types(Pprof *pprof) {
     uint32_t first = 0;
 
     for (const Event *event = scan->events; event < scan->events + scan->n_events; event++) {
-        Buffer type = {0};
+        Buffer type = {};
 
         if (event->n_samples == 0)
             continue;

@@ -34,7 +34,7 @@ static void cells_add(U64Map *cells, uint64_t key, uint64_t weight) {
 }
 
 static void stack_set_widen(StackSet *set) {
-    U64Map merged = {0};
+    U64Map merged = {};
 
     U64MAP_FOREACH(entry, &set->cells) {
         Cell cell = cell_of(set, entry);

@@ -11,7 +11,7 @@
 typedef struct StackSet {
     /* Set by the caller. */
     bool timeline;
-    void (*visit_source)(void *set, Source *source); /* may be NULL */
+    void (*visit_source)(void *set, Source *source); /* may be nullptr */
 
     KeyList keys;
     Interner stacks; /* a TextId for each key, then the functions, leaf first */

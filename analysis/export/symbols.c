@@ -60,7 +60,7 @@ static KernelList *gathered_kernel(Gathered *gathered, const BuildId *id) {
 }
 
 static void gathered_add_table(Gathered *gathered, const SymbolTable *table) {
-    _cleanup_(buffer_done) Buffer note = {0};
+    _cleanup_(buffer_done) Buffer note = {};
 
     symbol_table_put(&note, table);
     symbol_index_add_notes(gathered->index, &note);
@@ -123,7 +123,7 @@ static int gathered_add_file(void *userdata, const char *path, Reader *reader, E
         gathered_path(gathered, &header->binaries[i].build_id, header->binaries[i].path);
 
     symbol_index_add_notes(own, reader_notes(reader));
-    for (const SymbolTable *table = NULL; (table = symbol_index_next(own, table));)
+    for (const SymbolTable *table = nullptr; (table = symbol_index_next(own, table));)
         if (table->scope == SYMBOLS_BINARY ||
             (table->scope == SYMBOLS_JIT && !gathered->many_boots))
             gathered_add_table(gathered, table);
@@ -177,7 +177,7 @@ static int gathered_write_binary(Gathered *gathered, const SymbolTable *table, E
     const char *path = gathered_path(gathered, &table->build_id, "unknown");
     _cleanup_free_ Symbol *symbols = xmemdup(table->symbols, table->n_symbols * sizeof(Symbol));
     _cleanup_(strv_freep) char **names = NEW(char *, table->n_symbols + 1);
-    _cleanup_(buffer_done) Buffer stub = {0};
+    _cleanup_(buffer_done) Buffer stub = {};
     SymbolTable named = *table;
     char hex[2 * BUILD_ID_MAX + 1];
 
@@ -202,7 +202,7 @@ static int gathered_write_binary(Gathered *gathered, const SymbolTable *table, E
 /* A map has no times, so code whose address or pid was reused is left out. */
 static int gathered_write_jit(Gathered *gathered, const SymbolTable *table, Error *error) {
     _cleanup_free_ char *name = xasprintf("perf-%" PRIu32 ".map", table->pid);
-    _cleanup_(buffer_done) Buffer map = {0};
+    _cleanup_(buffer_done) Buffer map = {};
     uint64_t program_start = symbol_table_program_start(table, UINT64_MAX);
 
     for (size_t first = 0, i = 0; first < table->n_symbols; first = i) {
@@ -226,7 +226,7 @@ static int gathered_write_jit(Gathered *gathered, const SymbolTable *table, Erro
 
 static int gathered_write_kernel(Gathered *gathered, const KernelList *list,
                                  ExportedSymbols *counts, Error *error) {
-    _cleanup_(buffer_done) Buffer text = {0};
+    _cleanup_(buffer_done) Buffer text = {};
     char hex[2 * BUILD_ID_MAX + 1];
 
     snprintf(counts->kallsyms, sizeof(counts->kallsyms), KERNEL_PATH "/%s/kallsyms",
@@ -238,10 +238,10 @@ static int gathered_write_kernel(Gathered *gathered, const KernelList *list,
 int export_symbols(char *const *paths, SymbolSearch *search, const char *folder,
                    ExportedSymbols *ret, Error *error) {
     _cleanup_(gathered_done) Gathered gathered = {folder, search, .index = symbol_index_new()};
-    ExportedSymbols counts = {0};
+    ExportedSymbols counts = {};
 
     int r = inputs_visit(paths, 0, 0, gathered_add_file, &gathered, error);
-    for (const SymbolTable *table = NULL;
+    for (const SymbolTable *table = nullptr;
          r >= 0 && (table = symbol_index_next(gathered.index, table));)
         if (table->scope == SYMBOLS_BINARY && table->build_id.size > 1 && table->n_segments > 0) {
             r = gathered_write_binary(&gathered, table, error);

@@ -58,10 +58,10 @@ static void claims_limit(BinarySet *set) {
 
 /* This reads all of the file's code, so it is the last resort. */
 static bool binary_digest(Binary *version) {
-    _cleanup_(buffer_done) Buffer reply = {0};
+    _cleanup_(buffer_done) Buffer reply = {};
     FileDigest *digest = &version->identified->digest;
 
-    if (!digest->code && binary_inspect(version, INSPECT_DIGEST, NULL, 0, &reply) >= 0 &&
+    if (!digest->code && binary_inspect(version, INSPECT_DIGEST, nullptr, 0, &reply) >= 0 &&
         reply.size == sizeof(*digest))
         memcpy(digest, reply.data, sizeof(*digest));
     return digest->code;
@@ -95,7 +95,7 @@ static const BinaryFile *binary_find_twin(Binary *version) {
             return other->identified;
         binary->contested = true;
     }
-    return NULL;
+    return nullptr;
 }
 
 static BuildId binary_choose_build_id(Binary *version) {
@@ -128,14 +128,14 @@ static int binary_examine(Binary *version, const ForeignFile *file, SymbolTable 
 }
 
 void binary_assign_contents(Binary *version, const ForeignFile *file) {
-    _cleanup_(symbol_table_done) SymbolTable heading = {0};
+    _cleanup_(symbol_table_done) SymbolTable heading = {};
     BinaryFile *binary = version->identified;
 
     int r = file ? binary_examine(version, file, &heading) : -EAGAIN;
     if (r < 0)
         binary->state = r == -EAGAIN || r == -ETIMEDOUT ? FILE_NOT_FOUND : FILE_UNREADABLE;
 
-    const BinaryFile *twin = r >= 0 ? binary_find_twin(version) : NULL;
+    const BinaryFile *twin = r >= 0 ? binary_find_twin(version) : nullptr;
     if (twin) {
         binary->contested = twin->contested;
         binary->digest = twin->digest;
@@ -162,7 +162,7 @@ void contents_unref(Contents *contents) {
 }
 
 void binary_look_up(Binary *version, uint64_t *offsets, size_t n) {
-    _cleanup_(buffer_done) Buffer reply = {0};
+    _cleanup_(buffer_done) Buffer reply = {};
     SymbolCache *cache = &version->identified->contents->symbols;
 
     qsort(offsets, n, sizeof(*offsets), u64_compare);

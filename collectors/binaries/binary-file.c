@@ -131,10 +131,10 @@ void binary_close_file(BinarySet *set, ForeignFile *file) {
 
 /* A deleted file cannot be found again once its process is gone, so those go last. */
 static void set_release_oldest(BinarySet *set) {
-    Binary *oldest = NULL;
+    Binary *oldest = nullptr;
 
     VERSIONS_FOREACH(version, set) {
-        const BinaryFile *a = version->identified, *b = oldest ? oldest->identified : NULL;
+        const BinaryFile *a = version->identified, *b = oldest ? oldest->identified : nullptr;
 
         if (a->file.handle >= 0 &&
             (!b || (CMP(!a->file.stamp.n_links, !b->file.stamp.n_links)
@@ -224,12 +224,12 @@ static int binary_call(Binary *version, InspectorCall call, Buffer *reply) {
 }
 
 void binary_unload(Binary *version) {
-    _cleanup_(buffer_done) Buffer reply = {0};
+    _cleanup_(buffer_done) Buffer reply = {};
     int slot = slot_of(version);
 
     if (slot >= 0) {
         binary_call(version, (InspectorCall){.inspection = INSPECT_CLOSE}, &reply);
-        version->set->slots[slot] = NULL;
+        version->set->slots[slot] = nullptr;
     }
 }
 
@@ -243,7 +243,7 @@ static int binary_offer(Binary *version, Inspection inspection, const ForeignFil
 
 static int binary_open(Binary *version, const ForeignFile *file, FileFacts *ret_facts,
                        SymbolTable *ret_table) {
-    _cleanup_(buffer_done) Buffer reply = {0};
+    _cleanup_(buffer_done) Buffer reply = {};
 
     version->identified->asked = version->set->now;
     slot_claim(version);
@@ -274,7 +274,7 @@ int binary_describe(Binary *version, const ForeignFile *file, SymbolTable *ret) 
 
 /* Keeps the file's handle if the inspector accepts it. */
 static int binary_offer_debug_file(Binary *version, ForeignFile *file) {
-    _cleanup_(buffer_done) Buffer reply = {0};
+    _cleanup_(buffer_done) Buffer reply = {};
     BinaryFile *binary = version->identified;
 
     int r = binary_offer(version, INSPECT_DEBUG_FILE, file, &reply);
@@ -333,7 +333,7 @@ static bool binary_still_is(const BinaryFile *binary, const FileStamp *stamp,
 }
 
 static int binary_load(Binary *version) {
-    _cleanup_(symbol_table_done) SymbolTable description = {0};
+    _cleanup_(symbol_table_done) SymbolTable description = {};
     BinaryFile *binary = version->identified;
     ForeignFile file = FOREIGN_FILE_NONE;
     FileFacts facts;

@@ -58,7 +58,7 @@ struct Binary {
     uint64_t serial;
     unsigned n_references;
     bool looked_for, installed;
-    BinaryFile *identified; /* NULL: the rest applies */
+    BinaryFile *identified; /* nullptr: the rest applies */
 
     Binary *versions; /* newest first */
     UT_hash_handle hh;
@@ -119,7 +119,7 @@ void binary_set_stop_inspector(BinarySet *set);
 
 /* binary-contents.c */
 
-/* Gives a new version its contents. `file` is NULL if there is none. */
+/* Gives a new version its contents. `file` is nullptr if there is none. */
 void binary_assign_contents(Binary *version, const ForeignFile *file);
 void contents_unref(Contents *contents);
 

@@ -26,7 +26,7 @@
 
 BinarySet *binary_set_new(void (*wait)(void *userdata), void *userdata) {
     BinarySet *set = NEW(BinarySet, 1);
-    struct rlimit files = {0};
+    struct rlimit files = {};
 
     getrlimit(RLIMIT_NOFILE, &files);
     set->handles_max = MAX(MIN(files.rlim_cur / 8, HANDLES_MAX), 4);
@@ -97,7 +97,7 @@ static void version_free(Binary *version) {
     free(version);
 }
 
-/* `file` is NULL if it could not be found. */
+/* `file` is nullptr if it could not be found. */
 static Binary *version_new(Binary *origin, const BinaryUse *use, ForeignFile *file) {
     Binary *version = binary_new(origin->set, 0);
 
@@ -147,7 +147,7 @@ static Binary *origin_find_held(Binary *origin, const BinaryUse *use) {
         if (version_spans(binary, use))
             return version;
     }
-    return NULL;
+    return nullptr;
 }
 
 static Binary *origin_adopt_file(Binary *origin, const BinaryUse *use, ForeignFile *file) {
@@ -165,7 +165,7 @@ static Binary *origin_adopt_file(Binary *origin, const BinaryUse *use, ForeignFi
 }
 
 static Binary *origin_do_without_file(Binary *origin, const BinaryUse *use) {
-    Binary *unknown = NULL;
+    Binary *unknown = nullptr;
 
     ORIGIN_FOREACH_VERSION(version, origin) {
         const BinaryFile *binary = version->identified;
@@ -177,7 +177,7 @@ static Binary *origin_do_without_file(Binary *origin, const BinaryUse *use) {
     }
     if (!unknown)
         log_debug("%s: cannot find the file that process %d mapped", origin->path, use->pid);
-    return unknown ?: version_new(origin, use, NULL);
+    return unknown ?: version_new(origin, use, nullptr);
 }
 
 static Binary *origin_identify(Binary *origin, const BinaryUse *use) {
@@ -185,7 +185,7 @@ static Binary *origin_identify(Binary *origin, const BinaryUse *use) {
     bool vdso = binary_key_is_vdso(&key), private = vdso && binary_use_is_compat(use);
     ForeignFile file = FOREIGN_FILE_NONE;
 
-    Binary *version = private ? NULL : origin_find_held(origin, use);
+    Binary *version = private ? nullptr : origin_find_held(origin, use);
     if (version)
         return version;
 

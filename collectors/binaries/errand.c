@@ -55,9 +55,9 @@ static void *runner_main(void *userdata) {
     ErrandThread *thread = userdata;
 
     do {
-        ErrandState state = runner_await(thread, ERRAND_IDLE, NULL);
+        ErrandState state = runner_await(thread, ERRAND_IDLE, nullptr);
         if (state == ERRAND_QUIT)
-            return NULL;
+            return nullptr;
         if (state == ERRAND_RUNNING)
             thread->run(thread->data);
     } while (runner_move(thread, ERRAND_RUNNING, ERRAND_IDLE) == ERRAND_RUNNING);
@@ -66,7 +66,7 @@ static void *runner_main(void *userdata) {
     free(thread);
     n_stuck--;
     pthread_detach(pthread_self());
-    return NULL;
+    return nullptr;
 }
 
 static int runner_new(ErrandThread **ret) {
@@ -122,7 +122,7 @@ int errand_run(Errands *errands, void (*run)(void *data), void (*discard)(void *
     if (runner_move(errands->thread, ERRAND_RUNNING, ERRAND_ABANDONED) == ERRAND_IDLE)
         return 0;
     n_stuck++;
-    errands->thread = NULL;
+    errands->thread = nullptr;
     return -ETIMEDOUT;
 }
 
@@ -130,8 +130,8 @@ void errands_done(Errands *errands) {
     if (!errands->thread)
         return;
 
-    runner_await(errands->thread, ERRAND_RUNNING, NULL);
+    runner_await(errands->thread, ERRAND_RUNNING, nullptr);
     runner_move(errands->thread, ERRAND_IDLE, ERRAND_QUIT);
-    pthread_join(errands->thread->id, NULL);
+    pthread_join(errands->thread->id, nullptr);
     free(TAKE_PTR(errands->thread));
 }

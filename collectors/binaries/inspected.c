@@ -19,7 +19,7 @@ static void image_close(FileImage *image, Elf **elf) {
     elf_end(TAKE_PTR(*elf));
     if (image->data)
         munmap(image->data, image->size);
-    *image = (FileImage){0};
+    *image = (FileImage){};
 }
 
 /* libelf updates a section's header when it decompresses the section. */
@@ -39,7 +39,7 @@ static int image_open(FileImage *image, int fd, uint64_t size, Elf **ret) {
     GElf_Ehdr header;
     size_t n_sections;
 
-    void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+    void *data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (data == MAP_FAILED)
         return negative_errno();
     *image = (FileImage){.data = data, .size = size};
@@ -76,7 +76,7 @@ static uint64_t digest_section(uint64_t digest, Elf *elf, const GElf_Shdr *heade
 }
 
 static FileDigest digest_file(Elf *elf, size_t whole_max) {
-    FileDigest digest = {0};
+    FileDigest digest = {};
     GElf_Shdr symbols, names;
     GElf_Phdr load;
 
@@ -191,7 +191,7 @@ void slot_drop_pages(Slot *slot) {
 
 static void segment_put_functions(Slot *slot, const Segment *segment, Cursor offsets,
                                   Buffer *reply) {
-    _cleanup_free_ ElfFunction *wanted = NULL;
+    _cleanup_free_ ElfFunction *wanted = nullptr;
     size_t n = 0;
 
     while (offsets.left > 0) {

@@ -36,7 +36,7 @@ static inline void attachment_done(Attachment *attachment) {
 /* A binary as the inspector has it. It stays open while it is asked about. */
 typedef struct InspectedFile {
     Elf *elf;
-    Elf *debug; /* its installed debug file, or NULL */
+    Elf *debug; /* its installed debug file, or nullptr */
     Attachment unwind;
 } InspectedFile;
 

@@ -17,7 +17,7 @@ static InspectionHandler *const handlers[N_INSPECTIONS] = {
 };
 
 static bool receive(RequestHeader *header, int *ret_fd, Buffer *body) {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
     struct msghdr message = {
         .msg_iov = &(struct iovec){header, sizeof(*header)},
         .msg_iovlen = 1,
@@ -36,7 +36,7 @@ static bool receive(RequestHeader *header, int *ret_fd, Buffer *body) {
 }
 
 static bool respond(int result, const Buffer *body) {
-    _cleanup_(buffer_done) Buffer bytes = {0};
+    _cleanup_(buffer_done) Buffer bytes = {};
     ReplyHeader header = {body->size > INSPECTION_SIZE_MAX ? -EFBIG : result, 0};
 
     if (header.result >= 0)
@@ -47,7 +47,7 @@ static bool respond(int result, const Buffer *body) {
 }
 
 static int dispatch(Slot *slot, Inspection inspection, int fd, Cursor request, Buffer *reply) {
-    FileOffer offer = {0};
+    FileOffer offer = {};
 
     if (fd >= 0)
         cursor_copy(&request, &offer, sizeof(offer));
@@ -66,7 +66,7 @@ static int dispatch(Slot *slot, Inspection inspection, int fd, Cursor request, B
 }
 
 static bool serve(Slot *slots) {
-    _cleanup_(buffer_done) Buffer request = {0}, reply = {0};
+    _cleanup_(buffer_done) Buffer request = {}, reply = {};
     _cleanup_close_ int fd = -1;
     RequestHeader header;
 
@@ -98,7 +98,7 @@ int inspector_main(int argc, char **argv) {
 
     int r = sandbox_enter();
     memory_shed();
-    if (respond(r, &(Buffer){0}) && r >= 0)
+    if (respond(r, &(Buffer){}) && r >= 0)
         while (serve(slots))
             continue;
 

@@ -49,9 +49,9 @@ static int inspector_await(Inspector *inspector, short events, Patience *patienc
 }
 
 static int inspector_send(Inspector *inspector, const InspectorCall *call, Patience *patience) {
-    _cleanup_(buffer_done) Buffer bytes = {0};
+    _cleanup_(buffer_done) Buffer bytes = {};
     RequestHeader header = {call->inspection, call->slot, call->size};
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {0};
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
     struct iovec rest;
     struct msghdr message = {.msg_iov = &rest, .msg_iovlen = 1};
 
@@ -99,7 +99,7 @@ static int inspector_read(Inspector *inspector, void *into, size_t size, Patienc
 
 static int inspector_receive(Inspector *inspector, Patience *patience, Buffer *reply,
                              int *ret_result) {
-    ReplyHeader header = {0};
+    ReplyHeader header = {};
 
     int r = inspector_read(inspector, &header, sizeof(header), patience);
     if (r < 0)
@@ -115,7 +115,7 @@ static int inspector_receive(Inspector *inspector, Patience *patience, Buffer *r
 /* It gets a session of its own and no signals: Ctrl-C, or a service manager's SIGTERM to all, must
  * leave it there to name the last samples. */
 static int spawn(int socket, pid_t *ret) {
-    char *const arguments[] = {(char *)"tacho", (char *)INSPECTOR_COMMAND, NULL};
+    char *const arguments[] = {(char *)"tacho", (char *)INSPECTOR_COMMAND, nullptr};
     _cleanup_(posix_spawn_file_actions_destroy) posix_spawn_file_actions_t actions;
     _cleanup_(posix_spawnattr_destroy) posix_spawnattr_t attributes;
     sigset_t blocked;
@@ -135,7 +135,7 @@ static int spawn(int socket, pid_t *ret) {
         return negative_errno();
 
     _cleanup_free_ char *path = xasprintf("/proc/self/fd/%d", executable);
-    return -posix_spawn(ret, path, &actions, &attributes, arguments, (char *const[]){NULL});
+    return -posix_spawn(ret, path, &actions, &attributes, arguments, (char *const[]){nullptr});
 }
 
 static int inspector_start(Inspector *inspector, Buffer *reply) {
@@ -155,7 +155,7 @@ static int inspector_start(Inspector *inspector, Buffer *reply) {
     inspector->socket = pair[0];
     clock_getcpuclockid(pid, &inspector->cpu_clock);
 
-    r = inspector_receive(inspector, &(Patience){0}, reply, &result);
+    r = inspector_receive(inspector, &(Patience){}, reply, &result);
     return r < 0 ? r : result;
 }
 
@@ -181,7 +181,7 @@ static int inspector_ensure(Inspector *inspector, Buffer *reply) {
 }
 
 int inspector_call(Inspector *inspector, const InspectorCall *call, Buffer *reply) {
-    Patience patience = {0};
+    Patience patience = {};
     int result = 0;
 
     /* Many quick calls hold the rings up as long as one slow one. */
@@ -215,7 +215,7 @@ void inspector_stop(Inspector *inspector) {
 /* Never blocks: one that hangs on a file system does not die of SIGKILL. */
 void inspector_reap(Inspector *inspector) {
     for (size_t i = inspector->n_dying; i-- > 0;)
-        if (waitpid(inspector->dying[i], NULL, WNOHANG) != 0)
+        if (waitpid(inspector->dying[i], nullptr, WNOHANG) != 0)
             inspector->dying[i] = inspector->dying[--inspector->n_dying];
 }
 

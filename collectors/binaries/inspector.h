@@ -23,7 +23,7 @@ typedef struct InspectorCall {
     unsigned slot;
     const void *request;
     size_t size;
-    const int *fd; /* or NULL */
+    const int *fd; /* or nullptr */
 } InspectorCall;
 
 /* The hidden command of that name. */

@@ -23,7 +23,7 @@ void jit_file_close(JitFile *map) {
 }
 
 static int identity_read(pid_t pid, Identity *ret) {
-    _cleanup_free_ char *status = NULL;
+    _cleanup_free_ char *status = nullptr;
 
     int r = sysroot_read(&status, "/proc/%d/status", pid);
     if (r < 0)
@@ -37,13 +37,13 @@ static int identity_read(pid_t pid, Identity *ret) {
     uids += strlen("\nUid:");
     for (size_t i = 0; i < PROCESS_UIDS; i++)
         ret->owners[i] = strtoul(uids, &uids, 10);
-    for (pids = pids ? pids + strlen("\nNStgid:") : NULL; pids && *pids == '\t'; ret->depth++)
+    for (pids = pids ? pids + strlen("\nNStgid:") : nullptr; pids && *pids == '\t'; ret->depth++)
         ret->inner_pid = (pid_t)strtol(pids, &pids, 10);
     return 0;
 }
 
 static int start_wall_read(pid_t pid, uint64_t *ret) {
-    _cleanup_free_ char *stat = NULL;
+    _cleanup_free_ char *stat = nullptr;
 
     int r = sysroot_read(&stat, "/proc/%d/stat", pid);
     if (r < 0)
@@ -56,7 +56,7 @@ static int start_wall_read(pid_t pid, uint64_t *ret) {
     if (!field)
         return -EBADMSG;
 
-    uint64_t start = strtoull(field, NULL, 10) * (NSEC_PER_SEC / sysconf(_SC_CLK_TCK));
+    uint64_t start = strtoull(field, nullptr, 10) * (NSEC_PER_SEC / sysconf(_SC_CLK_TCK));
     *ret = clock_wall() - (clock_read(CLOCK_BOOTTIME) - start);
     return 0;
 }
@@ -113,7 +113,7 @@ static void map_locate(JitFile *map, const BinaryUse *use) {
             return;
     }
     if (first)
-        map_locate_by_ancestor(map, use, exists ? &own : NULL);
+        map_locate_by_ancestor(map, use, exists ? &own : nullptr);
 }
 
 static bool map_owns(const JitFile *map, const ForeignFile *file) {

@@ -27,20 +27,20 @@ void jit_index_restart(JitIndex *index) {
     index->n_lines = index->longest = index->read_size = index->tail_size = 0;
 }
 
-/* Returns the name, or NULL. The JVM writes "0x" before its numbers. */
+/* Returns the name, or nullptr. The JVM writes "0x" before its numbers. */
 static char *line_parse(char *text, JitLine *ret) {
     uint64_t numbers[2];
 
     for (size_t i = 0; i < ELEMENTSOF(numbers); i++) {
         text += strspn(text, " \t");
         if (!isxdigit((unsigned char)*text))
-            return NULL;
+            return nullptr;
         numbers[i] = strtoull(text, &text, 16);
         if (!isblank((unsigned char)*text))
-            return NULL;
+            return nullptr;
     }
     if (numbers[1] == 0 || numbers[1] > CODE_SIZE_MAX || numbers[0] > UINT64_MAX - numbers[1])
-        return NULL;
+        return nullptr;
 
     ret->start = numbers[0];
     ret->size = numbers[1];
@@ -121,7 +121,7 @@ static size_t index_add_chunk(JitIndex *index, char *chunk, size_t size, const J
 }
 
 void jit_index_update(JitIndex *index, int fd, uint64_t size, uint64_t written, uint64_t now) {
-    _cleanup_free_ char *chunk = NULL;
+    _cleanup_free_ char *chunk = nullptr;
     JitLine times = {.earliest = MAX(index->birth, MAX(index->read_time, index->latest_since + 1))};
 
     if (!index_continues(index, fd))
@@ -179,7 +179,7 @@ static bool index_near(const JitIndex *index, uint64_t start, uint64_t end, size
 /* The latest line that overlaps the stretch and is older than `before`. */
 static const JitLine *index_latest(const JitIndex *index, uint64_t start, uint64_t end,
                                    uint64_t before) {
-    const JitLine *latest = NULL;
+    const JitLine *latest = nullptr;
     size_t first = 0, after = 0;
 
     index_near(index, start, end, &first, &after);

@@ -69,7 +69,7 @@ static bool map_is_spent(const JitMap *map, uint64_t now) {
 }
 
 void jit_maps_trim(JitMaps *maps, uint64_t now) {
-    _cleanup_free_ uint64_t *spent = NULL;
+    _cleanup_free_ uint64_t *spent = nullptr;
     size_t n = 0;
 
     U64MAP_FOREACH(entry, &maps->by_image)

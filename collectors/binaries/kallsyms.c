@@ -49,7 +49,7 @@ static bool line_parse(char *text, Line *ret) {
 
     rest += 3;
     ret->name = strsep(&rest, "\t\n");
-    ret->module = rest && *rest++ == '[' ? strsep(&rest, "]") : NULL;
+    ret->module = rest && *rest++ == '[' ? strsep(&rest, "]") : nullptr;
     return true;
 }
 
@@ -107,7 +107,7 @@ static void reader_sort_outliers(Reader *reader) {
 
     for (size_t i = 0; i < reader->n_outliers; i++) {
         const Outlier *this = &reader->outliers[i];
-        const Outlier *next = i + 1 < reader->n_outliers ? this + 1 : NULL;
+        const Outlier *next = i + 1 < reader->n_outliers ? this + 1 : nullptr;
         const char *name = (const char *)reader->names.data + this->name;
         uint64_t end = this->address + LAST_SYMBOL_SIZE;
 
@@ -122,7 +122,7 @@ static void reader_sort_outliers(Reader *reader) {
 }
 
 static void reader_read(Reader *reader, FILE *file, const atomic_bool *cancelled) {
-    _cleanup_free_ char *text = NULL;
+    _cleanup_free_ char *text = nullptr;
     size_t capacity = 0;
     Line line;
 
@@ -141,11 +141,11 @@ static void reader_read(Reader *reader, FILE *file, const atomic_bool *cancelled
 
 void kallsyms_read(Kallsyms *ret, const atomic_bool *cancelled) {
     _cleanup_close_ int fd = sysroot_open(O_RDONLY, "/proc/kallsyms");
-    _cleanup_(fclosep) FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+    _cleanup_(fclosep) FILE *file = fd < 0 ? nullptr : fdopen(fd, "r");
     char buffer[16 * KIB];
     Reader reader = {.result = ret};
 
-    *ret = (Kallsyms){0};
+    *ret = (Kallsyms){};
     if (!file)
         return;
     TAKE_FD(fd);
@@ -173,5 +173,5 @@ void kallsyms_done(Kallsyms *kallsyms) {
     for (size_t i = 0; i < kallsyms->n_loose; i++)
         free(kallsyms->loose[i].name);
     free(kallsyms->loose);
-    *kallsyms = (Kallsyms){0};
+    *kallsyms = (Kallsyms){};
 }

@@ -18,15 +18,15 @@ void kernel_regions_done(KernelRegions *regions) {
     for (size_t i = 0; i < regions->n; i++)
         free((char *)regions->items[i].name);
     free(regions->items);
-    *regions = (KernelRegions){0};
+    *regions = (KernelRegions){};
 }
 
 BuildId kernel_probe_build_id(const char *module) {
     _cleanup_close_ int fd =
         module ? sysroot_open(O_RDONLY, "/sys/module/%s/notes/.note.gnu.build-id", module)
                : sysroot_open(O_RDONLY, "/sys/kernel/notes");
-    _cleanup_(buffer_done) Buffer notes = {0};
-    BuildId id = {0};
+    _cleanup_(buffer_done) Buffer notes = {};
+    BuildId id = {};
 
     if (fd < 0 || io_read_rest(fd, MIB, &notes) < 0)
         return id;
@@ -59,20 +59,20 @@ static void module_parse(char *line, KernelRegions *into) {
         if (!(fields[i] = strsep(&line, " ")))
             return;
 
-    uint64_t start = strtoull(fields[5], NULL, 16);
+    uint64_t start = strtoull(fields[5], nullptr, 16);
     if (start)
         *ARRAY_APPEND(into->items, into->n) = (KernelRegion){
             .kind = KERNEL_MODULE,
             .start = start,
-            .end = start + strtoull(fields[1], NULL, 10),
+            .end = start + strtoull(fields[1], nullptr, 10),
             .name = xasprintf("[%s]", fields[0]),
         };
 }
 
 void kernel_probe_modules(KernelRegions *ret) {
-    _cleanup_free_ char *text = NULL;
+    _cleanup_free_ char *text = nullptr;
 
-    *ret = (KernelRegions){0};
+    *ret = (KernelRegions){};
     if (sysroot_read(&text, "/proc/modules") < 0)
         return;
     for (char *rest = text; rest;)
@@ -92,8 +92,8 @@ static int bpf_command(int command, union bpf_attr *attr) {
 }
 
 static void bpf_program_list(uint32_t id, KernelRegions *into) {
-    uint64_t starts[BPF_FUNCTIONS_MAX] = {0}, tags[BPF_FUNCTIONS_MAX] = {0};
-    uint32_t sizes[BPF_FUNCTIONS_MAX] = {0};
+    uint64_t starts[BPF_FUNCTIONS_MAX] = {}, tags[BPF_FUNCTIONS_MAX] = {};
+    uint32_t sizes[BPF_FUNCTIONS_MAX] = {};
     struct bpf_prog_info info = {
         .nr_jited_ksyms = BPF_FUNCTIONS_MAX,
         .jited_ksyms = (uintptr_t)starts,

@@ -12,7 +12,7 @@ typedef struct KernelRegions {
 
 void kernel_regions_done(KernelRegions *regions);
 
-/* Of a module, or with NULL of the image. Its size is 0 if there is none. */
+/* Of a module, or with nullptr of the image. Its size is 0 if there is none. */
 BuildId kernel_probe_build_id(const char *module);
 
 /* In ascending order, without build ids. */

@@ -79,7 +79,7 @@ void kernel_code_free(KernelCode *kernel) {
 
 #define TENANTS_FOREACH(tenant, kernel)                                                            \
     for (Tenant * (tenant) = (kernel)->tenants,                                                    \
-                  *end_ = (tenant) ? (tenant) + (kernel)->n_tenants : NULL;                        \
+                  *end_ = (tenant) ? (tenant) + (kernel)->n_tenants : nullptr;                     \
          (tenant) != end_; (tenant)++)
 
 static Tenant *kernel_add_tenant(KernelCode *kernel, const KernelRegion *region, uint64_t since) {
@@ -106,7 +106,7 @@ static Tenant *kernel_find_present(KernelCode *kernel, KernelRegionKind kind, ui
     TENANTS_FOREACH(tenant, kernel)
         if (tenant_is_present(tenant, kind) && tenant->region.start == start)
             return tenant;
-    return NULL;
+    return nullptr;
 }
 
 static void kernel_add_loose(KernelCode *kernel, const KernelRegion *region, uint64_t since) {
@@ -175,7 +175,7 @@ static void kernel_list_modules(KernelCode *kernel, uint64_t now) {
 
 /* A recording of chosen processes gets no KSYMBOL records for what others load. */
 static void kernel_list_new_bpf(KernelCode *kernel) {
-    _cleanup_(kernel_regions_done) KernelRegions programs = {0};
+    _cleanup_(kernel_regions_done) KernelRegions programs = {};
 
     if (kernel->bpf_denied || kernel->loose_missed || kernel->bpf_listed == kernel->refreshed)
         return;
@@ -223,7 +223,7 @@ void kernel_code_refresh(KernelCode *kernel) {
 /* kallsyms has the full names, and bpf() the true sizes. Without those, code that has no symbol,
  * such as a seccomp filter, could pass for the program before it. */
 static void kernel_take_loose(KernelCode *kernel, uint64_t since) {
-    _cleanup_(kernel_regions_done) KernelRegions programs = {0};
+    _cleanup_(kernel_regions_done) KernelRegions programs = {};
 
     kernel->last_bpf_id = 0;
     kernel->bpf_denied = kernel_probe_bpf(&kernel->last_bpf_id, &programs) < 0;
@@ -311,7 +311,7 @@ const KernelRegion *kernel_code_image(KernelCode *kernel) {
     image->start = kernel->kallsyms.start;
     image->end = kernel->kallsyms.end;
     image->name = xasprintf("[kernel.kallsyms]%s", kernel->kallsyms.anchor ?: "_text");
-    image->build_id = kernel_probe_build_id(NULL);
+    image->build_id = kernel_probe_build_id(nullptr);
     return image;
 }
 
@@ -330,12 +330,12 @@ const KernelRegion *kernel_code_next_module(const KernelCode *kernel, uint64_t t
         if (tenant_is_present(tenant, KERNEL_MODULE) && tenant_is_there(tenant, time))
             return &tenant->region;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Loose code may lie in what a module claims. Two modules leave it open which of them it was. */
 static Tenant *kernel_find_tenant(KernelCode *kernel, uint64_t address, uint64_t time) {
-    Tenant *module = NULL;
+    Tenant *module = nullptr;
     size_t n_modules = 0;
 
     TENANTS_FOREACH(tenant, kernel) {
@@ -346,7 +346,7 @@ static Tenant *kernel_find_tenant(KernelCode *kernel, uint64_t address, uint64_t
         module = tenant;
         n_modules++;
     }
-    return n_modules == 1 ? module : NULL;
+    return n_modules == 1 ? module : nullptr;
 }
 
 /* kallsyms is read again only when a sample needs what was added to it. */
@@ -369,7 +369,7 @@ const KernelRegion *kernel_code_find(KernelCode *kernel, uint64_t address, uint6
         return &kernel->image;
 
     Tenant *tenant = kernel_need_tenant(kernel, address, time);
-    return tenant ? &tenant->region : NULL;
+    return tenant ? &tenant->region : nullptr;
 }
 
 static bool kernel_look_up(KernelCode *kernel, PackedSymbols *table, uint64_t address,

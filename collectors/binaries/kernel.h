@@ -34,10 +34,10 @@ void kernel_code_prepare(KernelCode *kernel, void (*wait)(void *userdata), void 
 /* Always has the build id. The addresses are 0 if the kernel hides them. */
 const KernelRegion *kernel_code_image(KernelCode *kernel);
 
-/* Valid until the next call that is not const; NULL if unknown. */
+/* Valid until the next call that is not const; nullptr if unknown. */
 const KernelRegion *kernel_code_find(KernelCode *kernel, uint64_t address, uint64_t time);
 
-/* The modules that are there at this time, one a call, and then NULL. `*at` starts as 0. */
+/* The modules that are there at this time, one a call, and then nullptr. `*at` starts as 0. */
 const KernelRegion *kernel_code_next_module(const KernelCode *kernel, uint64_t time, size_t *at);
 
 /* The names are valid until the next call that is not const. */

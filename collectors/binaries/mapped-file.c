@@ -74,7 +74,7 @@ static bool generation_matches(const Hunt *hunt, const ForeignFile *file) {
     union {
         uint32_t value;
         long as_declared;
-    } generation = {0};
+    } generation = {};
 
     return hunt->key->generation == 0 || file->file_system == FUSE_SUPER_MAGIC ||
            ioctl(file->reader, FS_IOC_GETVERSION, &generation) < 0 ||
@@ -139,14 +139,14 @@ static bool hunt_mapping(const Hunt *hunt, pid_t task, uint64_t start, uint64_t 
 
 /* The kernel splits and merges mappings without telling. */
 static bool hunt_reshaped_mapping(const Hunt *hunt, pid_t task) {
-    _cleanup_(closedirp) DIR *directory = NULL;
+    _cleanup_(closedirp) DIR *directory = nullptr;
 
     if (sysroot_opendir(&directory, "/proc/%d/map_files", task) < 0)
         return false;
     for (struct dirent *entry; (entry = readdir(directory));) {
         char *rest;
         uint64_t start = strtoull(entry->d_name, &rest, 16);
-        uint64_t end = *rest == '-' ? strtoull(rest + 1, NULL, 16) : 0;
+        uint64_t end = *rest == '-' ? strtoull(rest + 1, nullptr, 16) : 0;
 
         if (start < hunt->use->end && end > hunt->use->start)
             return hunt_mapping(hunt, task, start, end);
@@ -190,7 +190,7 @@ static int vdso_read(const BinaryUse *use, Buffer *image) {
 }
 
 static int vdso_find(const BinaryUse *use, ForeignFile *ret) {
-    _cleanup_(buffer_done) Buffer image = {0};
+    _cleanup_(buffer_done) Buffer image = {};
     _cleanup_close_ int copy = memfd_create("vdso", MFD_CLOEXEC);
 
     int r = copy < 0 ? negative_errno() : vdso_read(use, &image);

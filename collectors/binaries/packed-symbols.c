@@ -68,7 +68,7 @@ void packed_symbols_done(PackedSymbols *table) {
     buffer_done(&table->unpacked);
     ZSTD_freeDCtx(table->decompressor);
     free(table->blocks);
-    *table = (PackedSymbols){0};
+    *table = (PackedSymbols){};
 }
 
 static Cursor table_unpack(PackedSymbols *table, const PackedBlock *block) {

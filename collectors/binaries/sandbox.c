@@ -33,7 +33,7 @@ static int limit_resources(void) {
 
 static int drop_capabilities(void) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {};
 
     return syscall(SYS_capset, &header, none) < 0 ? negative_errno() : 0;
 }

@@ -12,7 +12,7 @@
 void symbol_cache_done(SymbolCache *cache) {
     free(cache->symbols);
     buffer_done(&cache->names);
-    *cache = (SymbolCache){0};
+    *cache = (SymbolCache){};
 }
 
 static size_t cache_count_up_to(const SymbolCache *cache, uint64_t at) {
@@ -76,5 +76,5 @@ void symbol_cache_add_reply(SymbolCache *cache, const uint64_t *offsets, size_t 
     }
     for (size_t i = 0; i < n; i++)
         if (!symbol_cache_find(cache, offsets[i], &found))
-            symbol_cache_add(cache, offsets[i], 1, NULL);
+            symbol_cache_add(cache, offsets[i], 1, nullptr);
 }

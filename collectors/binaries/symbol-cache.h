@@ -19,7 +19,7 @@ typedef struct SymbolCache {
 
 void symbol_cache_done(SymbolCache *cache);
 
-/* The name is valid until the cache changes, and NULL if a search for `at` found nothing. */
+/* The name is valid until the cache changes, and nullptr if a search for `at` found nothing. */
 bool symbol_cache_find(const SymbolCache *cache, uint64_t at, Symbol *ret);
 
 void symbol_cache_add(SymbolCache *cache, uint64_t start, uint32_t size, const char *name);

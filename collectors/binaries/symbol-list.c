@@ -32,7 +32,7 @@ void symbol_list_add(SymbolList *list, const Symbol *symbol) {
     Symbol *copy = ARRAY_APPEND(list->symbols, list->n_symbols);
     *copy = *symbol;
     copy->name = xstrdup(symbol->name);
-    copy->module = symbol->module && *symbol->module ? xstrdup(symbol->module) : NULL;
+    copy->module = symbol->module && *symbol->module ? xstrdup(symbol->module) : nullptr;
 }
 
 static int symbol_compare(const void *a, const void *b) {

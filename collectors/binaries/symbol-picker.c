@@ -12,7 +12,7 @@
 
 typedef struct PickedBinary {
     U64Map offsets; /* not yet looked up */
-    Binary *binary; /* to look them up in; NULL while there are none */
+    Binary *binary; /* to look them up in; nullptr while there are none */
     SymbolList symbols;
     bool described;
 } PickedBinary;
@@ -94,7 +94,7 @@ void symbol_picker_add(SymbolPicker *picker, Binary *identified, uint64_t offset
     u64map_put(&picked->offsets, offset, true);
 
     if (file->contents->hasty_look_ups > 0 &&
-        !symbol_cache_find(&file->contents->symbols, offset, &(Symbol){0})) {
+        !symbol_cache_find(&file->contents->symbols, offset, &(Symbol){})) {
         file->contents->hasty_look_ups--;
         binary_look_up(identified, &offset, 1);
     }
@@ -112,7 +112,7 @@ static bool picked_binary_take(PickedBinary *picked, uint64_t offset) {
 }
 
 static void picked_binary_put(PickedBinary *picked, Buffer *notes) {
-    _cleanup_free_ uint64_t *missing = NULL;
+    _cleanup_free_ uint64_t *missing = nullptr;
     const BinaryFile *file = picked->binary->identified;
     size_t n = 0;
 
@@ -154,7 +154,7 @@ void symbol_picker_add_kernel(SymbolPicker *picker, uint64_t address, uint64_t t
 
 static void picker_put_kernel(SymbolPicker *picker, Buffer *notes) {
     _cleanup_free_ uint64_t *addresses = NEW(uint64_t, picker->kernel_addresses.count);
-    Symbol symbol = {0};
+    Symbol symbol = {};
     size_t n = 0;
 
     U64MAP_FOREACH(entry, &picker->kernel_addresses)

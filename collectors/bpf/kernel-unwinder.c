@@ -30,7 +30,7 @@ KernelUnwinder *kernel_unwinder_new(KnownCode *known) {
 void kernel_unwinder_free(KernelUnwinder *unwinder) {
     if (!unwinder)
         return;
-    kernel_unwinder_check(unwinder, true, NULL);
+    kernel_unwinder_check(unwinder, true, nullptr);
     bpf_object__close(unwinder->object);
     closep(&unwinder->jump_fd);
     closep(&unwinder->tags_fd);
@@ -42,22 +42,19 @@ void kernel_unwinder_free(KernelUnwinder *unwinder) {
 static int kernel_unwinder_open_maps(KernelUnwinder *unwinder) {
     if (unwinder->jump_fd < 0)
         unwinder->jump_fd = bpf_map_create(BPF_MAP_TYPE_PROG_ARRAY, "tacho_jump", sizeof(uint32_t),
-                                           sizeof(int), 1, NULL);
+                                           sizeof(int), 1, nullptr);
     if (unwinder->tags_fd < 0)
         unwinder->tags_fd = bpf_map_create(BPF_MAP_TYPE_PERCPU_ARRAY, "tacho_tags",
-                                           sizeof(uint32_t), sizeof(GateTag), 1, NULL);
+                                           sizeof(uint32_t), sizeof(GateTag), 1, nullptr);
     return MIN(unwinder->jump_fd, unwinder->tags_fd);
 }
 
 #define INSTRUCTION(operation, to, from, offset, value)                                            \
-    { .code = (operation), .dst_reg = (to), .src_reg = (from), .off = (offset), .imm = (value) }
+    {.code = (operation), .dst_reg = (to), .src_reg = (from), .off = (offset), .imm = (value)}
 #define COPY(to, from) INSTRUCTION(BPF_ALU64 | BPF_MOV | BPF_X, to, from, 0, 0)
 #define SET(to, value) INSTRUCTION(BPF_ALU64 | BPF_MOV, to, 0, 0, value)
 #define ADD(to, value) INSTRUCTION(BPF_ALU64 | BPF_ADD, to, 0, 0, value)
-#define SET_MAP(to, fd)                                                                            \
-    INSTRUCTION(BPF_LD | BPF_DW, to, BPF_PSEUDO_MAP_FD, 0, fd), {                                  \
-        0                                                                                          \
-    }
+#define SET_MAP(to, fd) INSTRUCTION(BPF_LD | BPF_DW, to, BPF_PSEUDO_MAP_FD, 0, fd), {0}
 #define STORE(at, offset, value) INSTRUCTION(BPF_ST | BPF_MEM, at, 0, offset, (int32_t)(value))
 #define SKIP_IF_ZERO(tested, n) INSTRUCTION(BPF_JMP | BPF_JEQ, tested, 0, n, 0)
 #define CALL(helper) INSTRUCTION(BPF_JMP | BPF_CALL, 0, 0, 0, helper)
@@ -87,7 +84,8 @@ static int gate_load(const KernelUnwinder *unwinder, GateTag tag) {
         RETURN,
     };
 
-    return bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, "tacho_gate", "", code, ELEMENTSOF(code), NULL);
+    return bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, "tacho_gate", "", code, ELEMENTSOF(code),
+                         nullptr);
 }
 
 static uint32_t slot_first_outlet(unsigned slot) {
@@ -134,15 +132,14 @@ static int kernel_unwinder_install(KernelUnwinder *unwinder) {
         {"gate_tags", unwinder->tags_fd},
         {"outlets", unwinder->outlets_fd},
         {"unwanted", unwinder->unwanted_fd},
-        {0},
+        {},
     };
 
-    r = program_load(&on_cpu_image, (ProgramSettings){0}, maps, &unwinder->object,
-                     &unwinder->error);
+    r = program_load(&on_cpu_image, (ProgramSettings){}, maps, &unwinder->object, &unwinder->error);
     if (r < 0)
         return r;
 
-    int fd = bpf_program__fd(bpf_object__next_program(unwinder->object, NULL));
+    int fd = bpf_program__fd(bpf_object__next_program(unwinder->object, nullptr));
     r = bpf_map_update_elem(unwinder->jump_fd, &(uint32_t){0}, &fd, BPF_ANY);
     return r < 0 ? programs_explain(r, &unwinder->error) : 1;
 }
@@ -151,7 +148,7 @@ static void *loader_run(void *userdata) {
     KernelUnwinder *unwinder = userdata;
 
     unwinder->result = kernel_unwinder_install(unwinder);
-    return NULL;
+    return nullptr;
 }
 
 void kernel_unwinder_load(KernelUnwinder *unwinder) {
@@ -170,7 +167,7 @@ void kernel_unwinder_load(KernelUnwinder *unwinder) {
 
 int kernel_unwinder_check(KernelUnwinder *unwinder, bool wait, Error *error) {
     if (unwinder->loading &&
-        (wait ? pthread_join : pthread_tryjoin_np)(unwinder->loader, NULL) != 0)
+        (wait ? pthread_join : pthread_tryjoin_np)(unwinder->loader, nullptr) != 0)
         return 0;
 
     unwinder->loading = false;
@@ -197,7 +194,7 @@ void kernel_unwinder_forget_drops(KernelUnwinder *unwinder) {
 }
 
 int kernel_unwinder_probe(Error *error) {
-    _cleanup_(known_code_freep) KnownCode *known = known_code_new(NULL, NULL);
+    _cleanup_(known_code_freep) KnownCode *known = known_code_new(nullptr, nullptr);
     _cleanup_(kernel_unwinder_freep) KernelUnwinder *unwinder = kernel_unwinder_new(known);
 
     int gate = kernel_unwinder_open_gate(unwinder, 0, 0, FILTER_NONE, error);

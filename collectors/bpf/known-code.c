@@ -55,15 +55,16 @@ int known_code_open(KnownCode *known, Error *error) {
                        KNOWN_PROCESSES_MAX, &growing);
     if (r >= 0)
         r = known->chunks_fd = bpf_map_create(BPF_MAP_TYPE_HASH, "tacho_chunks", sizeof(uint64_t),
-                                              sizeof(KnownChunk), KNOWN_CHUNKS_MAX, NULL);
+                                              sizeof(KnownChunk), KNOWN_CHUNKS_MAX, nullptr);
     if (r >= 0)
         r = known->rows_fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, "tacho_rows", sizeof(uint32_t),
                                             sizeof(UnwindRow), KNOWN_ROWS_MAX, &mappable);
     if (r >= 0) {
-        void *rows = mmap(NULL, ROWS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, known->rows_fd, 0);
+        void *rows =
+            mmap(nullptr, ROWS_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, known->rows_fd, 0);
 
         r = rows == MAP_FAILED ? negative_errno() : 0;
-        known->rows = r < 0 ? NULL : rows;
+        known->rows = r < 0 ? nullptr : rows;
     }
     if (r < 0) {
         known_code_close(known);

@@ -15,13 +15,15 @@ if have_bpf
   bpf_headers = meson.get_external_property('sys_root', '') + '/usr/include'
   multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
 
+  clang = find_program('clang-22', 'clang', native: true, version: '>= 22')
+
   foreach name : ['on-cpu', 'off-cpu']
-    object = custom_target(
+    sources += custom_target(
       input: 'programs' / name + '.bpf.c',
       output: name + '.bpf',
       depfile: name + '.bpf.d',
       command: [
-        find_program('clang', native: true), '-target', 'bpfel', '-mcpu=v3', '-std=gnu11', '-O2', '-g',
+        clang, '-target', 'bpfel', '-mcpu=v3', c_standard, '-O2', '-g',
         '-ffreestanding', '-fno-stack-protector', '-fno-strict-aliasing', '-Wall',
         get_option('werror') ? ['-Werror'] : [], '-D__TARGET_ARCH_' + bpf_arch,
         '-fdebug-compilation-dir=.', '-ffile-prefix-map=' + meson.project_source_root() + '=.',
@@ -29,11 +31,8 @@ if have_bpf
         '-idirafter', bpf_headers, '-idirafter', bpf_headers / multiarch,
         '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
       ])
-    sources += custom_target(
-      input: object,
-      output: name + '-image.c',
-      command: [find_program('embed.py'), name.underscorify() + '_image', '@INPUT@', '@OUTPUT@'])
   endforeach
+  sources += files('images.c')
 else
   sources += files('no-programs.c')
 endif

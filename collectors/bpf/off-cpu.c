@@ -11,7 +11,7 @@
 
 #define SURVEY_READ_SIZE (64 * KIB)
 
-static_assert(sizeof(CpuSet) == sizeof(((WaitControl *)NULL)->cpus), "the same bitmap");
+static_assert(sizeof(CpuSet) == sizeof(((WaitControl *)nullptr)->cpus), "the same bitmap");
 
 struct OffCpu {
     OffCpuConfig config; /* but for its pointers to the choice of threads */
@@ -64,7 +64,7 @@ static int off_cpu_open_maps(OffCpu *off_cpu) {
     int r = off_cpu->outlets_fd = outlet_map_new(1);
     if (r >= 0)
         r = off_cpu->pids_fd = bpf_map_create(BPF_MAP_TYPE_HASH, "tacho_pids", sizeof(uint32_t),
-                                              sizeof(uint8_t), MAX(config->n_pids, 1), NULL);
+                                              sizeof(uint8_t), MAX(config->n_pids, 1), nullptr);
     for (size_t i = 0; r >= 0 && i < config->n_pids; i++)
         r = bpf_map_update_elem(off_cpu->pids_fd, &config->pids[i], &(uint8_t){true}, BPF_ANY);
     return r;
@@ -87,7 +87,7 @@ static int off_cpu_load(OffCpu *off_cpu, Error *error) {
         KNOWN_CODE_MAPS(config->known),
         {"outlets", off_cpu->outlets_fd},
         {"chosen_pids", off_cpu->pids_fd},
-        {0},
+        {},
     };
     ProgramSettings settings = {
         .by_pid = config->n_pids > 0,
@@ -127,7 +127,7 @@ int off_cpu_open(const OffCpuConfig *config, const CpuSet *online, OffCpu **ret,
 
     off_cpu->config = *config;
     off_cpu->outlets_fd = off_cpu->pids_fd = -1;
-    off_cpu->waits = (Waits){config->known, config->table, config->handle, config->userdata, {0}};
+    off_cpu->waits = (Waits){config->known, config->table, config->handle, config->userdata, {}};
 
     int r = off_cpu_load(off_cpu, error);
     if (r < 0)
@@ -199,7 +199,7 @@ static void off_cpu_take_surveyed(OffCpu *off_cpu, Buffer *bytes, uint64_t time)
 }
 
 int off_cpu_survey(OffCpu *off_cpu, uint64_t time) {
-    _cleanup_(buffer_done) Buffer bytes = {0};
+    _cleanup_(buffer_done) Buffer bytes = {};
 
     off_cpu->control.until = time;
     int r = off_cpu_put_control(off_cpu);

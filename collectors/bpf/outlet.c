@@ -16,7 +16,7 @@ int outlet_map_new(unsigned n_outlets) {
 
     return n_cpus < 0 ? n_cpus
                       : bpf_map_create(BPF_MAP_TYPE_PERF_EVENT_ARRAY, "tacho_outlets", sizeof(int),
-                                       sizeof(int), n_outlets * n_cpus, NULL);
+                                       sizeof(int), n_outlets * n_cpus, nullptr);
 }
 
 /* Losses are not passed on. The programs see them, and send the same in another way or later. */

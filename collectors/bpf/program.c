@@ -24,7 +24,7 @@ static int print_debug(enum libbpf_print_level level, const char *format, va_lis
 bool kernel_may_lock_up(const char *release, const char *version) {
     static const unsigned fixed_in_6[] = {UINT_MAX, 39, UINT_MAX, 13, 4};
     const char *debian = strstr(version, " Debian "), *at = debian ? debian + 8 : release;
-    unsigned long parts[3] = {0};
+    unsigned long parts[3] = {};
 
     /* Debian's release has a zero in place of the patch level. */
     for (size_t i = 0; i < ELEMENTSOF(parts); i++) {
@@ -114,7 +114,7 @@ int program_load(const ProgramImage *image, ProgramSettings settings, const Shar
 
 void map_clear(int fd) {
     uint64_t keys[2][4];
-    bool more = bpf_map_get_next_key(fd, NULL, keys[0]) == 0;
+    bool more = bpf_map_get_next_key(fd, nullptr, keys[0]) == 0;
 
     /* Starting from the top each time would search the emptied buckets again. */
     for (unsigned at = 0; more; at = !at) {
@@ -124,7 +124,7 @@ void map_clear(int fd) {
 }
 
 static uint64_t program_run_time(int fd) {
-    struct bpf_prog_info info = {0};
+    struct bpf_prog_info info = {};
     uint32_t size = sizeof(info);
 
     return bpf_obj_get_info_by_fd(fd, &info, &size) == 0 ? info.run_time_ns : 0;

@@ -115,7 +115,7 @@ static void chain_put(Buffer *chain, uint64_t marker, Frames frames) {
 
 static void waits_take_totals(Waits *waits, Site *site, const Message *message, Record sample) {
     const uint64_t totals[] = {[WAIT_ASLEEP] = message->asleep, [WAIT_QUEUED] = message->queued};
-    _cleanup_(buffer_done) Buffer chain = {0};
+    _cleanup_(buffer_done) Buffer chain = {};
     uint64_t leaf = message->ip;
 
     /* Frames are sent only while the thread waits there, and then its registers lead there too. */

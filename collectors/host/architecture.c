@@ -18,20 +18,20 @@ static const struct {
 } architectures[] = {
     {"x86_64", EM_X86_64, "cpu family", "cpu:type:x86,"},
     {"aarch64", EM_AARCH64, "CPU implementer", "cpu:type:aarch64:"},
-    {"riscv64", EM_RISCV, "hart", NULL},
-    {"s390x", EM_S390, "# processors", NULL},
-    {"ppc64", EM_PPC64, "revision", NULL},
+    {"riscv64", EM_RISCV, "hart", nullptr},
+    {"s390x", EM_S390, "# processors", nullptr},
+    {"ppc64", EM_PPC64, "revision", nullptr},
 };
 
 char *captured_uname_field(const char *key) {
-    _cleanup_free_ char *text = NULL;
+    _cleanup_free_ char *text = nullptr;
 
     sysroot_read(&text, "/proc/hwloc-nofile-info");
     return cpuinfo_field(text, key);
 }
 
 static char *name_from_cpus(void) {
-    _cleanup_free_ char *paragraph = cpuinfo_paragraph(NULL), *alias = NULL;
+    _cleanup_free_ char *paragraph = cpuinfo_paragraph(nullptr), *alias = nullptr;
 
     sysroot_read(&alias, "/sys/devices/system/cpu/modalias");
     for (size_t i = 0; i < ELEMENTSOF(architectures); i++) {
@@ -46,12 +46,12 @@ static char *name_from_cpus(void) {
         sysroot_exists("/sys/devices/system/cpu/cpu%d/regs/identification/midr_el1",
                        cpuset_next(&online, 0)))
         return xstrdup("aarch64");
-    return NULL;
+    return nullptr;
 }
 
 static Architecture architecture_of_capture(void) {
     Architecture architecture = {.e_machine = EM_NONE};
-    _cleanup_free_ char *name = NULL;
+    _cleanup_free_ char *name = nullptr;
 
     if (sysroot_read(&name, "/proc/sys/kernel/arch") < 0)
         name = captured_uname_field("Architecture") ?: name_from_cpus();
@@ -68,7 +68,7 @@ Architecture architecture_detect(void) {
         return architecture_of_capture();
 
     Architecture architecture = {.e_machine = own_header.e_machine, .e_flags = own_header.e_flags};
-    struct utsname system = {0};
+    struct utsname system = {};
 
     uname(&system);
     snprintf(architecture.name, sizeof(architecture.name), "%s", system.machine);

@@ -51,9 +51,9 @@ int capabilities_drop_unneeded(Error *error) {
     bool may_bound = capability_held(CAP_SETPCAP);
 
     /* The last chance to mount tracefs. */
-    tracepoint_check(NULL);
+    tracepoint_check(nullptr);
 
-    for (cap_value_t capability = 0; capability < (cap_value_t)cap_max_bits(); capability++) {
+    for (cap_value_t capability = 0; capability < cap_max_bits(); capability++) {
         if (capability_is_needed(capability) && capability_held(capability)) {
             cap_set_flag(kept, CAP_PERMITTED, 1, &capability, CAP_SET);
             cap_set_flag(kept, CAP_EFFECTIVE, 1, &capability, CAP_SET);

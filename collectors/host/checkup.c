@@ -25,10 +25,10 @@
 
 /* Opens the event for sampling, for this process if `pid` is 0 and for a whole CPU if it is -1. */
 static int try_sampling(const char *text, pid_t pid, Error *finding) {
-    _cleanup_(event_list_done) EventList list = {0};
-    CpuSet online = {0};
+    _cleanup_(event_list_done) EventList list = {};
+    CpuSet online = {};
 
-    int r = event_list_parse(&list, text, NULL, finding);
+    int r = event_list_parse(&list, text, nullptr, finding);
     if (r < 0)
         return r;
 
@@ -68,7 +68,7 @@ static int check_sample_rate(Error *finding) {
 }
 
 static int check_kernel_symbols(Error *finding) {
-    _cleanup_free_ char *line = NULL;
+    _cleanup_free_ char *line = nullptr;
     size_t capacity = 0;
 
     int fd = sysroot_open(O_RDONLY, "/proc/kallsyms");
@@ -81,7 +81,7 @@ static int check_kernel_symbols(Error *finding) {
     _cleanup_(fclosep) FILE *file = must_allocate(fdopen(fd, "r"));
     while (getline(&line, &capacity, file) > 0 && !strcasestr(line, " t "))
         continue;
-    if (line && strtoull(line, NULL, 16) != 0)
+    if (line && strtoull(line, nullptr, 16) != 0)
         return found(finding, "/proc/kallsyms gives addresses");
     return error_set(finding, -EPERM,
                      "/proc/kallsyms hides addresses; run as root or with CAP_SYSLOG, and with the "
@@ -90,7 +90,7 @@ static int check_kernel_symbols(Error *finding) {
 
 /* Even a process's own map_files take a capability; another user's take two more. */
 static int check_binaries(Error *finding) {
-    _cleanup_(strv_freep) char **mappings = NULL;
+    _cleanup_(strv_freep) char **mappings = nullptr;
 
     sysroot_list(&mappings, "/proc/self/map_files");
     if (mappings && *mappings && sysroot_exists("/proc/self/map_files/%s", *mappings) &&
@@ -104,9 +104,9 @@ static int check_binaries(Error *finding) {
 
 static int check_locked_memory(Error *finding) {
     char have[SIZE_TEXT_MAX], want[SIZE_TEXT_MAX];
-    struct rlimit limit = {0};
+    struct rlimit limit = {};
     uint64_t granted_kb = 0;
-    CpuSet online = {0};
+    CpuSet online = {};
 
     getrlimit(RLIMIT_MEMLOCK, &limit);
     if (capability_held(CAP_IPC_LOCK) || perf_paranoid_level() < 0 ||
@@ -135,8 +135,8 @@ static int check_pmu(Error *finding) {
 }
 
 static int check_topdown(Error *finding) {
-    _cleanup_(pmu_list_done) PmuList list = {0};
-    _cleanup_(buffer_done) Buffer text = {0};
+    _cleanup_(pmu_list_done) PmuList list = {};
+    _cleanup_(buffer_done) Buffer text = {};
     int missing = 0;
 
     int r = pmu_list_load(&list, finding);
@@ -144,10 +144,10 @@ static int check_topdown(Error *finding) {
         return r;
 
     for (size_t i = 0; i < MAX(list.n_cores, 1); i++) {
-        const Pmu *pmu = list.n_cores > 0 ? &list.pmus[i] : NULL;
+        const Pmu *pmu = list.n_cores > 0 ? &list.pmus[i] : nullptr;
         TopdownVerdict verdict;
 
-        r = topdown_describe(&list, pmu, NULL, &verdict, finding);
+        r = topdown_describe(&list, pmu, nullptr, &verdict, finding);
         if (r < 0)
             return r;
         if (streq(verdict.mechanism, "unavailable"))
@@ -207,5 +207,5 @@ const Check host_checks[] = {
     {"bpf", "stacks cost more to unwind, and there is no --off-cpu", false, check_bpf},
     {"cgroup-v2", "no unit or cgroup can be chosen, watched or named", false, check_cgroups},
     {"psi", "triggers cannot watch pressure", false, check_pressure},
-    {0},
+    {},
 };

@@ -9,12 +9,13 @@
 #include "common/sysroot.h"
 
 static char *id_x86(CpuIdForm form) {
-    _cleanup_free_ char *cpu = cpuinfo_paragraph(NULL), *vendor = cpuinfo_field(cpu, "vendor_id");
+    _cleanup_free_ char *cpu = cpuinfo_paragraph(nullptr),
+                        *vendor = cpuinfo_field(cpu, "vendor_id");
     uint64_t family, model, stepping = 0;
 
     if (!vendor || !cpuinfo_number(cpu, "cpu family", &family) ||
         !cpuinfo_number(cpu, "model", &model))
-        return NULL;
+        return nullptr;
 
     /* The kernel may print it as "unknown". */
     cpuinfo_number(cpu, "stepping", &stepping);
@@ -49,47 +50,48 @@ static char *id_arm64(const CpuSet *cpus) {
     uint64_t midr;
 
     if (!midr_read(cpus, &midr) && !midr_rebuild(cpus, &midr))
-        return NULL;
+        return nullptr;
     return xasprintf("0x%016" PRIx64, midr);
 }
 
 static char *id_riscv(void) {
-    _cleanup_free_ char *cpu = cpuinfo_paragraph(NULL), *vendor = cpuinfo_field(cpu, "mvendorid"),
+    _cleanup_free_ char *cpu = cpuinfo_paragraph(nullptr),
+                        *vendor = cpuinfo_field(cpu, "mvendorid"),
                         *design = cpuinfo_field(cpu, "marchid"),
                         *implementation = cpuinfo_field(cpu, "mimpid");
 
     if (!vendor || !design || !implementation)
-        return NULL;
+        return nullptr;
     return xasprintf("%s-%s-%s", vendor, design, implementation);
 }
 
 /* From a line such as "revision : 2.1 (pvr 004e 1201)". */
 static char *id_powerpc(CpuIdForm form) {
-    _cleanup_free_ char *cpu = cpuinfo_paragraph(NULL), *line = cpuinfo_field(cpu, "revision");
+    _cleanup_free_ char *cpu = cpuinfo_paragraph(nullptr), *line = cpuinfo_field(cpu, "revision");
     char high[5], low[5];
     uint64_t version, revision;
 
     if (!line || sscanf(line, "%*[^(](pvr %4s %4s", high, low) != 2 ||
         number_parse_u64(high, 16, &version) < 0 || number_parse_u64(low, 16, &revision) < 0)
-        return NULL;
+        return nullptr;
     return xasprintf(form == CPU_ID_HEADER ? "%" PRIu64 ",%" PRIu64 : "0x%04" PRIx64 "%04" PRIx64,
                      version, revision);
 }
 
 static char *id_s390(void) {
-    _cleanup_free_ char *system = NULL, *services = NULL;
-    char version[16], authorization[16], *rest = NULL;
-    Buffer id = {0};
+    _cleanup_free_ char *system = nullptr, *services = nullptr;
+    char version[16], authorization[16], *rest = nullptr;
+    Buffer id = {};
 
     sysroot_read(&system, "/proc/sysinfo");
     _cleanup_free_ char *maker = cpuinfo_field(system, "Manufacturer"),
                         *type = cpuinfo_field(system, "Type"),
                         *model = cpuinfo_field(system, "Model");
     if (!maker || !type || !model)
-        return NULL;
+        return nullptr;
 
     buffer_printf(&id, "%s,%s", maker, type);
-    for (char *word = strtok_r(model, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
+    for (char *word = strtok_r(model, " ", &rest); word; word = strtok_r(nullptr, " ", &rest))
         buffer_printf(&id, ",%s", word);
 
     sysroot_read(&services, "/proc/service_levels");
@@ -113,13 +115,13 @@ char *cpu_id_read(uint32_t e_machine, const CpuSet *cpus, CpuIdForm form) {
     case EM_S390:
         return id_s390();
     default:
-        return NULL;
+        return nullptr;
     }
 }
 
 char *cpu_id_take_kind(uint32_t e_machine, CpuSet *cpus, CpuSet *ret_alike) {
-    CpuSet alike = {0}, others = {0};
-    char *first = NULL;
+    CpuSet alike = {}, others = {};
+    char *first = nullptr;
 
     if (e_machine != EM_AARCH64) {
         *ret_alike = TAKE_STRUCT(*cpus);
@@ -127,7 +129,7 @@ char *cpu_id_take_kind(uint32_t e_machine, CpuSet *cpus, CpuSet *ret_alike) {
     }
 
     CPUSET_FOREACH(cpu, cpus) {
-        CpuSet one = {0};
+        CpuSet one = {};
 
         cpuset_add(&one, cpu);
         _cleanup_free_ char *id = id_arm64(&one);
@@ -142,8 +144,8 @@ char *cpu_id_take_kind(uint32_t e_machine, CpuSet *cpus, CpuSet *ret_alike) {
 
 char *cpu_description_read(void) {
     static const char *const keys[] = {"model name", "cpu", "vendor_id", "uarch"};
-    _cleanup_free_ char *cpu = cpuinfo_paragraph(NULL);
-    char *description = NULL;
+    _cleanup_free_ char *cpu = cpuinfo_paragraph(nullptr);
+    char *description = nullptr;
 
     for (size_t i = 0; i < ELEMENTSOF(keys) && !description; i++)
         description = cpuinfo_field(cpu, keys[i]);

@@ -1,6 +1,6 @@
 #pragma once
 
-/* The strings by which perf knows a CPU model. Each function returns NULL if it cannot tell. */
+/* The strings by which perf knows a CPU model. Each function returns nullptr if it cannot tell. */
 
 #include "common/cpuset.h"
 

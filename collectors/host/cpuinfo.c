@@ -8,8 +8,8 @@
 #include "common/text.h"
 
 static char *paragraph_read(FILE *file) {
-    _cleanup_free_ char *line = NULL;
-    Buffer paragraph = {0};
+    _cleanup_free_ char *line = nullptr;
+    Buffer paragraph = {};
     size_t capacity = 0;
 
     while (getline(&line, &capacity, file) > 0) {
@@ -18,13 +18,13 @@ static char *paragraph_read(FILE *file) {
         else if (paragraph.size > 0)
             break;
     }
-    return paragraph.size > 0 ? buffer_take_string(&paragraph) : NULL;
+    return paragraph.size > 0 ? buffer_take_string(&paragraph) : nullptr;
 }
 
 char *cpuinfo_paragraph(const CpuSet *cpus) {
     int fd = sysroot_open(O_RDONLY, "/proc/cpuinfo");
     if (fd < 0)
-        return NULL;
+        return nullptr;
 
     _cleanup_(fclosep) FILE *file = must_allocate(fdopen(fd, "r"));
     for (char *paragraph; (paragraph = paragraph_read(file)); free(paragraph)) {
@@ -34,7 +34,7 @@ char *cpuinfo_paragraph(const CpuSet *cpus) {
                       cpuset_has(cpus, (int)cpu)))
             return paragraph;
     }
-    return NULL;
+    return nullptr;
 }
 
 char *cpuinfo_field(const char *text, const char *key) {
@@ -52,7 +52,7 @@ char *cpuinfo_field(const char *text, const char *key) {
             return xstrdup(text_strip(value));
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 bool cpuinfo_number(const char *text, const char *key, uint64_t *ret) {

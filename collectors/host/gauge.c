@@ -76,7 +76,7 @@ static bool number_after(const char *text, const char *label, uint64_t *ret) {
     const char *found = strstr(text, label);
 
     if (found)
-        *ret = strtoull(found + strlen(label), NULL, 10);
+        *ret = strtoull(found + strlen(label), nullptr, 10);
     return found;
 }
 

@@ -23,7 +23,7 @@ static void identity_collect(HostInfo *host) {
 static void processor_collect(HostInfo *host, const CpuSet *online) {
     Architecture architecture = architecture_detect();
 
-    host->arch = *architecture.name ? xstrdup(architecture.name) : NULL;
+    host->arch = *architecture.name ? xstrdup(architecture.name) : nullptr;
     host->e_machine = architecture.e_machine;
     host->e_flags = architecture.e_flags;
     host->cpuid = cpu_id_read(host->e_machine, online, CPU_ID_HEADER);
@@ -31,7 +31,7 @@ static void processor_collect(HostInfo *host, const CpuSet *online) {
 }
 
 static void memory_collect(HostInfo *host) {
-    _cleanup_free_ char *text = NULL;
+    _cleanup_free_ char *text = nullptr;
 
     sysroot_read(&text, "/proc/meminfo");
     cpuinfo_number(text, "MemTotal", &host->memory_kb);
@@ -43,15 +43,15 @@ static void pmus_take(HostInfo *host, PmuList *list) {
             .name = TAKE_PTR(pmu->name),
             .type = pmu->type,
             .core = pmu->core,
-            .cpus = pmu->core ? cpuset_format(&pmu->cpus) : NULL,
+            .cpus = pmu->core ? cpuset_format(&pmu->cpus) : nullptr,
             .cpuid = TAKE_PTR(pmu->cpuid),
             .caps = TAKE_PTR(pmu->caps),
         };
 }
 
 int host_collect(HostInfo *ret, Error *error) {
-    _cleanup_(pmu_list_done) PmuList pmus = {0};
-    HostInfo host = {0};
+    _cleanup_(pmu_list_done) PmuList pmus = {};
+    HostInfo host = {};
     CpuSet online;
 
     int r = host_online_cpus(&online);

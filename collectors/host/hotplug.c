@@ -26,5 +26,5 @@ bool hotplug_happened(Hotplug *hotplug) {
 void hotplug_done(Hotplug *hotplug) {
     if (hotplug->opened)
         closep(&hotplug->fd);
-    *hotplug = (Hotplug){0};
+    *hotplug = (Hotplug){};
 }

@@ -20,14 +20,14 @@ typedef struct Level {
 static const Level package_level = {"physical_package_id", "package_cpus_list",
                                     "core_siblings_list", "core_siblings",
                                     offsetof(HostCpu, socket_id)};
-static const Level die_level = {"die_id", "die_cpus_list", NULL, "die_cpus",
+static const Level die_level = {"die_id", "die_cpus_list", nullptr, "die_cpus",
                                 offsetof(HostCpu, die_id)};
 static const Level core_level = {"core_id", "core_cpus_list", "thread_siblings_list",
                                  "thread_siblings", offsetof(HostCpu, core_id)};
 
 /* Hex digits, highest first, with commas between the words. */
 static int mask_parse(const char *text, CpuSet *ret) {
-    CpuSet set = {0};
+    CpuSet set = {};
     size_t first = 0;
 
     for (size_t i = strlen(text); i-- > 0;) {
@@ -46,7 +46,7 @@ static int mask_parse(const char *text, CpuSet *ret) {
 
 /* Some kernels have only the mask. */
 static int cpus_read(const char *directory, const char *list, const char *mask, CpuSet *ret) {
-    _cleanup_free_ char *text = NULL;
+    _cleanup_free_ char *text = nullptr;
 
     if (sysroot_read_cpus(ret, "%s/%s", directory, list) >= 0)
         return 0;
@@ -57,9 +57,9 @@ static int cpus_read(const char *directory, const char *list, const char *mask, 
 
 /* The numbers of a directory's entries that are called PREFIX0, PREFIX1 and so on. */
 static int numbered_entries(const char *directory, const char *prefix, CpuSet *ret) {
-    _cleanup_(strv_freep) char **names = NULL;
+    _cleanup_(strv_freep) char **names = nullptr;
 
-    *ret = (CpuSet){0};
+    *ret = (CpuSet){};
     int r = sysroot_list(&names, "%s", directory);
     STRV_FOREACH(name, names) {
         const char *digits = startswith(*name, prefix);
@@ -72,7 +72,7 @@ static int numbered_entries(const char *directory, const char *prefix, CpuSet *r
 }
 
 int host_online_cpus(CpuSet *ret) {
-    CpuSet present, online = {0};
+    CpuSet present, online = {};
 
     int r = sysroot_read_cpus(&online, CPU_DIRECTORY "/online");
     if (r == -ENOENT) {
@@ -105,9 +105,9 @@ static uint32_t cpus_available(const CpuSet *online) {
 
 /* Groups CPUs by their siblings, since ids repeat, and asks only the first CPU of each group. */
 static char **level_collect(const Level *level, const CpuSet *online, HostCpu *cpus) {
-    char **groups = NULL, directory[PATH_SIZE];
+    char **groups = nullptr, directory[PATH_SIZE];
     size_t n_groups = 0;
-    CpuSet seen = {0};
+    CpuSet seen = {};
 
     CPUSET_FOREACH(cpu, online) {
         CpuSet siblings;
@@ -131,7 +131,7 @@ static char **level_collect(const Level *level, const CpuSet *online, HostCpu *c
         }
         *ARRAY_APPEND(groups, n_groups) = cpuset_format(&siblings);
     }
-    *ARRAY_APPEND(groups, n_groups) = NULL;
+    *ARRAY_APPEND(groups, n_groups) = nullptr;
     return groups;
 }
 
@@ -184,10 +184,10 @@ static int cache_compare(const void *left, const void *right) {
 }
 
 static void node_collect(HostNode *node, int id) {
-    _cleanup_free_ char *total = xasprintf("Node %d MemTotal", id), *memory = NULL,
+    _cleanup_free_ char *total = xasprintf("Node %d MemTotal", id), *memory = nullptr,
                         *unused = xasprintf("Node %d MemFree", id),
                         *directory = xasprintf(NODE_DIRECTORY "/node%d", id);
-    CpuSet cpus = {0};
+    CpuSet cpus = {};
 
     cpus_read(directory, "cpulist", "cpumap", &cpus);
     sysroot_read(&memory, "%s/meminfo", directory);

@@ -83,7 +83,7 @@ typedef int (*Lookup)(EventResolver *resolver, const Pmu *pmu, const char *name,
 
 static int lookup_generic(EventResolver *resolver, const Pmu *pmu, const char *name,
                           const char *terms, Event *event, Error *error) {
-    struct perf_event_attr attr = {0};
+    struct perf_event_attr attr = {};
 
     if (!pmu->core || !generic_event_find(name, &attr) || attr.type == PERF_TYPE_SOFTWARE)
         return 0;
@@ -172,7 +172,7 @@ static int resolve_on(EventResolver *resolver, size_t first, size_t n, Lookup lo
 
     for (size_t i = first; i < first + n; i++) {
         const Pmu *pmu = &resolver->pmus.pmus[i];
-        Event event = {0};
+        Event event = {};
 
         int r =
             pmu_is_offline(pmu) ? 0 : lookup(resolver, pmu, spec->name, spec->terms, &event, error);
@@ -210,7 +210,7 @@ int event_resolver_names(EventResolver *resolver, char ***ret, Error *error) {
 }
 
 static int name_unknown(EventResolver *resolver, const EventSpec *spec, Error *error) {
-    _cleanup_(strv_freep) char **names = NULL;
+    _cleanup_(strv_freep) char **names = nullptr;
     Suggestion suggestion = {.typed = spec->name};
 
     if (spec->terms && streq(spec->name, "cpu"))
@@ -221,7 +221,7 @@ static int name_unknown(EventResolver *resolver, const EventSpec *spec, Error *e
 
     for (size_t i = 0; spec->terms && i < resolver->pmus.n_pmus; i++)
         suggestion_consider(&suggestion, resolver->pmus.pmus[i].name);
-    event_resolver_names(resolver, &names, NULL);
+    event_resolver_names(resolver, &names, nullptr);
     STRV_FOREACH(name, names)
         suggestion_consider(&suggestion, *name);
 
@@ -270,14 +270,14 @@ static int resolve_tracepoint(const EventSpec *spec, EventList *into, Error *err
 
 static int resolve_plain(const EventResolver *resolver, const EventSpec *spec,
                          const struct perf_event_attr *attr, EventList *into, Error *error) {
-    Event *event = event_add(resolver, NULL, spec, into);
+    Event *event = event_add(resolver, nullptr, spec, into);
 
     event->attr = *attr;
     return apply_common_terms(event, spec->name, spec->terms, error);
 }
 
 int event_resolve(EventResolver *resolver, const EventSpec *spec, EventList *into, Error *error) {
-    struct perf_event_attr attr = {0};
+    struct perf_event_attr attr = {};
     uint64_t code;
 
     if (spec->system)

@@ -11,9 +11,9 @@
 /* "name/terms/modifiers", "name:modifiers" or "system:name:modifiers", taken apart. */
 typedef struct EventSpec {
     const char *text;   /* all of it */
-    const char *system; /* of a tracepoint, or NULL */
+    const char *system; /* of a tracepoint, or nullptr */
     const char *name;   /* of an event or a PMU */
-    const char *terms;  /* less "name="; NULL without slashes */
+    const char *terms;  /* less "name="; nullptr without slashes */
     const char *modifiers;
 } EventSpec;
 

@@ -17,7 +17,7 @@ void event_list_done(EventList *list) {
     for (size_t i = 0; i < list->n_events; i++)
         event_done(&list->events[i]);
     free(list->events);
-    *list = (EventList){0};
+    *list = (EventList){};
 }
 
 Event *event_list_add_copy(EventList *list, const Event *event) {
@@ -25,7 +25,7 @@ Event *event_list_add_copy(EventList *list, const Event *event) {
 
     *copy = *event;
     copy->name = xstrdup(event->name);
-    copy->tracepoint = event->tracepoint ? xstrdup(event->tracepoint) : NULL;
+    copy->tracepoint = event->tracepoint ? xstrdup(event->tracepoint) : nullptr;
     return copy;
 }
 
@@ -42,7 +42,7 @@ static char *item_next(char **rest) {
             depth += (*at == '{') - (*at == '}');
         }
     }
-    *rest = *at ? at + 1 : NULL;
+    *rest = *at ? at + 1 : nullptr;
     *at = '\0';
     return text_strip(item);
 }
@@ -81,7 +81,7 @@ static int modifiers_apply(const EventResolver *resolver, Event *event, const ch
     return 0;
 }
 
-/* Blanks out "name=label" among the terms, and returns the label or NULL. */
+/* Blanks out "name=label" among the terms, and returns the label or nullptr. */
 static char *label_take(char *terms) {
     for (char *term = terms; term; term = strchr(term, ',')) {
         term += strspn(term, ", ");
@@ -98,7 +98,7 @@ static char *label_take(char *terms) {
         memset(term, ' ', end + (*end == '\'') - term);
         return label;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Cuts up `text`. */
@@ -128,7 +128,7 @@ static int spec_parse(char *text, EventSpec *spec, char **ret_label, Error *erro
     char *after = text;
     spec->name = strsep(&after, ":");
     if (after && after[strspn(after, MODIFIER_LETTERS)] &&
-        !generic_event_find(spec->name, &(struct perf_event_attr){0})) {
+        !generic_event_find(spec->name, &(struct perf_event_attr){})) {
         spec->system = spec->name;
         spec->name = strsep(&after, ":");
     }
@@ -142,7 +142,7 @@ static int spec_parse(char *text, EventSpec *spec, char **ret_label, Error *erro
 /* One event's text may mean several: those of each core PMU, or all that a pattern matches. */
 static int member_parse(EventResolver *resolver, const char *text, const char *group_modifiers,
                         EventList *ret, Error *error) {
-    _cleanup_free_ char *copy = xstrdup(text), *label = NULL;
+    _cleanup_free_ char *copy = xstrdup(text), *label = nullptr;
     EventSpec spec = {.text = text};
 
     int r = spec_parse(copy, &spec, &label, error);
@@ -188,7 +188,7 @@ static bool event_fits(const Event *event, const CpuSet *cpus) {
 
 /* Appends the group as it is on `cpus`, unless one of its members cannot count there. */
 static bool group_place(const Group *group, const CpuSet *cpus, EventList *into) {
-    _cleanup_(event_list_done) EventList placed = {0};
+    _cleanup_(event_list_done) EventList placed = {};
 
     for (const EventList *member = group->members; member < group->members + group->n_members;
          member++) {
@@ -215,7 +215,7 @@ static bool group_place(const Group *group, const CpuSet *cpus, EventList *into)
 
 /* A group cannot span PMUs, so each core PMU that has all of its members gets a copy. */
 static int group_add(const Group *group, EventList *into, Error *error) {
-    const EventList *tied = NULL;
+    const EventList *tied = nullptr;
     bool placed = false;
 
     for (size_t i = 0; i < group->n_members && !tied; i++)
@@ -223,7 +223,7 @@ static int group_add(const Group *group, EventList *into, Error *error) {
             tied = &group->members[i];
 
     if (!tied)
-        placed = group_place(group, &(CpuSet){0}, into);
+        placed = group_place(group, &(CpuSet){}, into);
     for (size_t i = 0; tied && i < tied->n_events; i++)
         placed |= group_place(group, &tied->events[i].cpus, into);
     if (!placed)
@@ -238,7 +238,7 @@ static int too_many(Error *error) {
 
 /* "{a,b}:modifiers", perhaps after a name, which only perf shows. */
 static int group_parse(EventResolver *resolver, char *text, EventList *into, Error *error) {
-    _cleanup_(group_done) Group group = {0};
+    _cleanup_(group_done) Group group = {};
     char *rest = strchr(text, '{') + 1, *modifiers = strrchr(rest, '}');
     size_t total = 0;
 
@@ -260,7 +260,7 @@ static int group_parse(EventResolver *resolver, char *text, EventList *into, Err
 }
 
 static int item_parse(EventResolver *resolver, char *text, EventList *into, Error *error) {
-    _cleanup_(event_list_done) EventList events = {0};
+    _cleanup_(event_list_done) EventList events = {};
 
     if (text[strcspn(text, "{/:")] == '{')
         return group_parse(resolver, text, into, error);

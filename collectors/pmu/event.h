@@ -13,7 +13,7 @@
 
 typedef struct Event {
     char *name;       /* as perf would show it */
-    char *tracepoint; /* "sched/sched_switch", or NULL */
+    char *tracepoint; /* "sched/sched_switch", or nullptr */
 
     /* Only what the text asks for: type, configs, exclusions, precision, a period of its own. */
     struct perf_event_attr attr;
@@ -30,7 +30,7 @@ typedef struct EventList {
 } EventList;
 
 /* Appends the events of one -e argument, a copy for each core PMU where there are several.
- * `metric_tables` is a pmu-events folder, or NULL for the built-in tables. */
+ * `metric_tables` is a pmu-events folder, or nullptr for the built-in tables. */
 int event_list_parse(EventList *list, const char *text, const char *metric_tables, Error *error);
 
 /* The generic names, then those that this host's PMUs and their tables add. No tracepoints. */

@@ -110,7 +110,7 @@ char **generic_event_names(void) {
         "LLC-loads",       "LLC-load-misses",       "LLC-stores",       "LLC-store-misses",
         "dTLB-loads",      "dTLB-load-misses",      "iTLB-load-misses",
     };
-    char **names = NULL;
+    char **names = nullptr;
 
     for (size_t i = 0; i < ELEMENTSOF(named_events); i++)
         strv_append(&names, named_events[i].name);

@@ -43,7 +43,7 @@ static char *explain_denial(const struct perf_event_attr *attr, pid_t pid) {
 }
 
 static char *explain_descriptors(void) {
-    struct rlimit limit = {0};
+    struct rlimit limit = {};
 
     getrlimit(RLIMIT_NOFILE, &limit);
     return xasprintf("the limit of %ju open files is reached, as each event takes one for every "

@@ -30,7 +30,7 @@ static TermList term_list_split(const char *text) {
 
         if (*name || value)
             *ARRAY_APPEND(list.terms, list.n_terms) =
-                (Term){name, value ? text_strip(value) : NULL};
+                (Term){name, value ? text_strip(value) : nullptr};
     }
     return list;
 }
@@ -54,7 +54,7 @@ static __u64 *attr_word(struct perf_event_attr *attr, const char *name) {
         return &attr->config1;
     if (streq(name, "config2"))
         return &attr->config2;
-    return NULL;
+    return nullptr;
 }
 
 static int term_unknown(const Pmu *pmu, const char *name, Error *error) {
@@ -78,7 +78,7 @@ static int term_unknown(const Pmu *pmu, const char *name, Error *error) {
 /* From a format such as "config:0-7,32-35". */
 static int field_read(const Pmu *pmu, const char *name, struct perf_event_attr *attr, Field *ret,
                       Error *error) {
-    _cleanup_free_ char *format = NULL;
+    _cleanup_free_ char *format = nullptr;
     CpuSet bits;
 
     if (!pmu->directory || !*name || *name == '.' || strchr(name, '/') ||
@@ -140,7 +140,7 @@ static int term_apply(const Pmu *pmu, Term term, struct perf_event_attr *attr, E
 
 static int event_apply(const Pmu *pmu, const char *name, const TermList *given,
                        struct perf_event_attr *attr, Error *error) {
-    _cleanup_(pmu_event_done) PmuEvent event = {0};
+    _cleanup_(pmu_event_done) PmuEvent event = {};
 
     int r = pmu_event_read(pmu, name, &event, error);
     if (r < 0)
@@ -162,7 +162,7 @@ static int event_apply(const Pmu *pmu, const char *name, const TermList *given,
 int pmu_encode(const Pmu *pmu, const char *terms, struct perf_event_attr *attr, Error *error) {
     _cleanup_(term_list_done) TermList list = term_list_split(terms);
     struct perf_event_attr made = *attr;
-    const Term *event = NULL;
+    const Term *event = nullptr;
     int r = 0;
 
     /* The event goes first, wherever it stands, so that the other terms refine it. */

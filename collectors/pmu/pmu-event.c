@@ -11,10 +11,10 @@ static bool is_attribute(const char *name) {
 }
 
 static char **names_in(const Pmu *pmu, const char *folder) {
-    char **names = NULL;
+    char **names = nullptr;
 
     if (!pmu->directory || sysroot_list(&names, "%s/%s", pmu->directory, folder) < 0)
-        return NULL;
+        return nullptr;
 
     char **kept = names;
     STRV_FOREACH(name, names) {
@@ -23,7 +23,7 @@ static char **names_in(const Pmu *pmu, const char *folder) {
         else
             *kept++ = *name;
     }
-    *kept = NULL;
+    *kept = nullptr;
     return names;
 }
 
@@ -35,14 +35,14 @@ char **pmu_format_names(const Pmu *pmu) {
     return names_in(pmu, "format");
 }
 
-/* The name as sysfs spells it, or NULL. */
+/* The name as sysfs spells it, or nullptr. */
 static char *event_find(const Pmu *pmu, const char *name) {
     _cleanup_(strv_freep) char **names = pmu_event_names(pmu);
 
     STRV_FOREACH(known, names)
         if (strcasecmp(*known, name) == 0)
             return xstrdup(*known);
-    return NULL;
+    return nullptr;
 }
 
 bool pmu_has_event(const Pmu *pmu, const char *name) {
@@ -53,7 +53,7 @@ bool pmu_has_event(const Pmu *pmu, const char *name) {
 
 /* tacho never leaves the C locale, so the decimal point is the kernel's. */
 static int scale_read(const Pmu *pmu, const char *name, double *ret) {
-    _cleanup_free_ char *text = NULL;
+    _cleanup_free_ char *text = nullptr;
     char *end;
 
     int r = sysroot_read(&text, "%s/events/%s.scale", pmu->directory, name);
@@ -86,5 +86,5 @@ int pmu_event_read(const Pmu *pmu, const char *name, PmuEvent *ret, Error *error
 void pmu_event_done(PmuEvent *event) {
     free(event->terms);
     free(event->unit);
-    *event = (PmuEvent){0};
+    *event = (PmuEvent){};
 }

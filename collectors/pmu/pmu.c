@@ -39,11 +39,11 @@ static int pmu_read_cpus(Pmu *pmu, const CpuSet *online) {
 }
 
 static void pmu_read_caps(Pmu *pmu) {
-    _cleanup_(strv_freep) char **names = NULL;
+    _cleanup_(strv_freep) char **names = nullptr;
 
     sysroot_list(&names, "%s/caps", pmu->directory);
     STRV_FOREACH(name, names) {
-        _cleanup_free_ char *value = NULL;
+        _cleanup_free_ char *value = nullptr;
 
         if (sysroot_read(&value, "%s/caps/%s", pmu->directory, *name) >= 0) {
             strv_append(&pmu->caps, *name);
@@ -93,9 +93,9 @@ static int pmu_compare(const void *left, const void *right) {
 }
 
 int pmu_list_load(PmuList *ret, Error *error) {
-    _cleanup_(pmu_list_done) PmuList list = {0};
-    _cleanup_(strv_freep) char **names = NULL;
-    CpuSet online = {0};
+    _cleanup_(pmu_list_done) PmuList list = {};
+    _cleanup_(strv_freep) char **names = nullptr;
+    CpuSet online = {};
 
     const char *parent =
         sysroot_is_live() || sysroot_exists(PMU_DIRECTORY) ? PMU_DIRECTORY : DEVICE_DIRECTORY;
@@ -122,19 +122,19 @@ void pmu_list_done(PmuList *list) {
     for (size_t i = 0; i < list->n_pmus; i++)
         pmu_done(&list->pmus[i]);
     free(list->pmus);
-    *list = (PmuList){0};
+    *list = (PmuList){};
 }
 
 const Pmu *pmu_list_find(const PmuList *list, const char *name) {
     for (size_t i = 0; i < list->n_pmus; i++)
         if (streq(list->pmus[i].name, name))
             return &list->pmus[i];
-    return NULL;
+    return nullptr;
 }
 
 const char *pmu_cap(const Pmu *pmu, const char *name) {
     for (char **cap = pmu->caps; cap && *cap; cap += 2)
         if (streq(cap[0], name))
             return cap[1];
-    return NULL;
+    return nullptr;
 }

@@ -20,7 +20,7 @@ typedef struct Pmu {
     CpuSet cpus;
 
     /* Of a core PMU: its CPUs' key in the event tables, with the stepping or revision, such as
-     * "GenuineIntel-6-55-4" or "0x00000000410fd493". NULL if unknown. */
+     * "GenuineIntel-6-55-4" or "0x00000000410fd493". nullptr if unknown. */
     char *cpuid;
 
     char **caps; /* name, value, name, value... */
@@ -35,7 +35,7 @@ typedef struct PmuList {
 /* An event that the kernel names. */
 typedef struct PmuEvent {
     char *terms;  /* "event=0x3c,umask=0x1" */
-    char *unit;   /* or NULL */
+    char *unit;   /* or nullptr */
     double scale; /* 1 unless sysfs gives one */
 } PmuEvent;
 
@@ -43,7 +43,7 @@ typedef struct PmuEvent {
 int pmu_list_load(PmuList *ret, Error *error);
 void pmu_list_done(PmuList *list);
 
-/* These return NULL if there is none such. */
+/* These return nullptr if there is none such. */
 const Pmu *pmu_list_find(const PmuList *list, const char *name);
 const char *pmu_cap(const Pmu *pmu, const char *name);
 

@@ -16,7 +16,7 @@
 static int tracefs_mount(void) {
     _cleanup_close_ int context = fsopen("tracefs", FSOPEN_CLOEXEC);
 
-    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, nullptr, nullptr, 0) < 0)
         return -1;
     return fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
 }
@@ -53,7 +53,7 @@ int tracepoint_check(Error *error) {
 
 static void system_search(const char *tracefs, const char *system, const char *pattern,
                           EventList *into) {
-    _cleanup_(strv_freep) char **names = NULL;
+    _cleanup_(strv_freep) char **names = nullptr;
 
     sysroot_list(&names, "%s/events/%s", tracefs, system);
     STRV_FOREACH(name, names) {
@@ -71,7 +71,7 @@ static void system_search(const char *tracefs, const char *system, const char *p
 
 static int tracepoint_unknown(const char *tracefs, const char *system, const char *name,
                               Error *error) {
-    _cleanup_free_ char *typed = xasprintf("%s:%s", system, name), *all = NULL;
+    _cleanup_free_ char *typed = xasprintf("%s:%s", system, name), *all = nullptr;
     Suggestion suggestion = {.typed = typed};
 
     sysroot_read(&all, "%s/available_events", tracefs);
@@ -84,8 +84,8 @@ static int tracepoint_unknown(const char *tracefs, const char *system, const cha
 }
 
 int tracepoint_find(const char *system, const char *name, EventList *into, Error *error) {
-    const char *tracefs = NULL;
-    _cleanup_(strv_freep) char **systems = NULL;
+    const char *tracefs = nullptr;
+    _cleanup_(strv_freep) char **systems = nullptr;
     size_t before = into->n_events;
 
     int r = tracefs_find(&tracefs, error);
@@ -103,7 +103,7 @@ int tracepoint_find(const char *system, const char *name, EventList *into, Error
 static int put_file(const char *tracefs, const char *path, size_t width, Buffer *into,
                     Error *error) {
     _cleanup_close_ int fd = sysroot_open(O_RDONLY, "%s/%s", tracefs, path);
-    _cleanup_(buffer_done) Buffer text = {0};
+    _cleanup_(buffer_done) Buffer text = {};
 
     int r = fd < 0 ? fd : io_read_rest(fd, TRACEFS_FILE_MAX, &text);
     if (r < 0)
@@ -158,15 +158,15 @@ static void put_tables(const char *tracefs, Buffer *into) {
     bool wants_strings = memmem(into->data, into->size, pointer, strlen(pointer));
 
     buffer_put_u32(into, 0); /* kallsyms */
-    if (!wants_strings || put_file(tracefs, "printk_formats", sizeof(uint32_t), into, NULL) < 0)
+    if (!wants_strings || put_file(tracefs, "printk_formats", sizeof(uint32_t), into, nullptr) < 0)
         buffer_put_u32(into, 0);
     buffer_put_u64(into, 0); /* command names, which the records give */
 }
 
 int event_list_tracing_data(const EventList *list, Buffer *into, Error *error) {
-    const char *tracefs = NULL;
-    _cleanup_(strv_freep) char **tracepoints = NULL;
-    _cleanup_(buffer_done) Buffer data = {0};
+    const char *tracefs = nullptr;
+    _cleanup_(strv_freep) char **tracepoints = nullptr;
+    _cleanup_(buffer_done) Buffer data = {};
 
     for (size_t i = 0; i < list->n_events; i++)
         if (list->events[i].tracepoint && !strv_contains(tracepoints, list->events[i].tracepoint))

@@ -17,7 +17,7 @@ void cgroup_names_done(CgroupNames *names);
 /* From a CGROUP record. */
 void cgroup_names_add(CgroupNames *names, uint64_t id, const char *path);
 
-/* NULL if unknown. Valid until the next call of any of these. */
+/* nullptr if unknown. Valid until the next call of any of these. */
 const char *cgroup_names_find(CgroupNames *names, uint64_t id);
 
 /* Walks the hierarchy, if that was never done or many cgroups have been made since. */

@@ -36,7 +36,7 @@ static void scan_name(Thread *thread, uint64_t since) {
 
 /* Replaces all that is known of the process, as holding from now on. */
 static void scan_process(Process *process) {
-    _cleanup_(pid_list_done) PidList threads = {0};
+    _cleanup_(pid_list_done) PidList threads = {};
     ProcessTable *table = process->table;
     Scan scan = {.process = process, .now = clock_now()};
 
@@ -65,7 +65,7 @@ Process *process_table_scan(ProcessTable *table, pid_t tid) {
     pid_t pid, parent;
 
     if (procfs_read_family(tid, &pid, &parent) < 0)
-        return NULL;
+        return nullptr;
 
     Process *process = process_table_find(table, pid) ?: process_table_add(table, pid, parent);
     process_table_add_thread(table, process, tid);
@@ -137,7 +137,7 @@ Thread *process_table_resolve(ProcessTable *table, const Record *sample) {
 
     /* In its last moments a task has given up its ids. */
     if (pid <= 0 || tid <= 0)
-        return NULL;
+        return nullptr;
 
     Thread *thread = process_table_find_thread(table, tid);
     if (!thread || thread->process->pid != pid)

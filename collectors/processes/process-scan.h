@@ -7,11 +7,11 @@
 
 #include "collectors/processes/process-table.h"
 
-/* Reads one process, for samples that are taken afterwards. NULL if it is gone. */
+/* Reads one process, for samples that are taken afterwards. nullptr if it is gone. */
 Process *process_table_scan(ProcessTable *table, pid_t tid);
 
-/* The thread that a sample belongs to, checked against /proc if it is unknown or in doubt. NULL if
- * the sample names none. */
+/* The thread that a sample belongs to, checked against /proc if it is unknown or in doubt. nullptr
+ * if the sample names none. */
 Thread *process_table_resolve(ProcessTable *table, const Record *sample);
 
 /* For a sampled address that is in no mapping: mremap(), or a process that shares the memory, can

@@ -37,7 +37,7 @@ static void process_free_threads(Process *process, const Thread *kept) {
 }
 
 static void process_free(Process *process) {
-    process_free_threads(process, NULL);
+    process_free_threads(process, nullptr);
     process_set_watchers(process, 0);
     process_clear_mappings(process);
     free(process);
@@ -204,7 +204,7 @@ void process_table_apply(ProcessTable *table, const Record *record) {
     Process *process = process_table_find(table, (pid_t)record->pid);
     Thread *thread = process_table_find_thread(table, (pid_t)record->tid);
     if (thread && thread->process != process)
-        thread = NULL;
+        thread = nullptr;
 
     if (record->type == PERF_RECORD_EXIT) {
         if (thread)
@@ -244,7 +244,7 @@ void process_table_reap(ProcessTable *table, uint64_t time) {
 static const Process *process_find_parent(const Process *child) {
     const Process *parent = process_table_find(child->table, child->parent);
 
-    return parent && parent->forked && parent->added > child->added ? NULL : parent;
+    return parent && parent->forked && parent->added > child->added ? nullptr : parent;
 }
 
 void process_table_watch(ProcessTable *table, Process *process, unsigned watcher) {

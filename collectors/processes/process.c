@@ -26,7 +26,7 @@ static Binary *packed_take_binary(Cursor *cursor, uintptr_t *previous) {
 }
 
 void process_pack_mappings(Process *process) {
-    _cleanup_(buffer_done) Buffer packed = {0};
+    _cleanup_(buffer_done) Buffer packed = {};
     uintptr_t binary = 0;
     uint64_t end = 0;
 
@@ -84,7 +84,7 @@ Mapping *process_seek_mapping(Process *process, uint64_t address) {
         else
             high = middle;
     }
-    return process->mappings ? process->mappings + low : NULL;
+    return process->mappings ? process->mappings + low : nullptr;
 }
 
 static Mapping mapping_copy(const Mapping *mapping) {
@@ -131,7 +131,7 @@ void process_add_mapping(Process *process, const Mapping *mapping) {
 void process_copy_mappings(Process *process, Process *from) {
     process_unpack_mappings(from);
     process_clear_mappings(process);
-    process->mappings = xreallocarray(NULL, from->n_mappings, sizeof(Mapping));
+    process->mappings = xreallocarray(nullptr, from->n_mappings, sizeof(Mapping));
     for (size_t i = 0; i < from->n_mappings; i++)
         process->mappings[process->n_mappings++] = mapping_copy(&from->mappings[i]);
 }
@@ -168,7 +168,7 @@ const Mapping *process_find_mapping(Process *process, uint64_t address, uint64_t
 
     if (!mapping || mapping == process->mappings + process->n_mappings ||
         address < mapping->start || time < mapping->since)
-        return NULL;
+        return nullptr;
 
     if (mapping->binary && !mapping->identified) {
         BinaryUse use = process_describe_use(process, mapping);

@@ -15,7 +15,7 @@ typedef struct Mapping {
     uint64_t since : 62;  /* known to hold from this time on */
     uint64_t scanned : 1; /* from /proc, so it may be much older */
     uint64_t identified : 1;
-    Binary *binary; /* NULL for anonymous memory */
+    Binary *binary; /* nullptr for anonymous memory */
 } Mapping;
 
 typedef struct Thread {
@@ -49,8 +49,8 @@ struct Process {
     uint64_t searched;      /* when /proc was last asked about an address in no mapping */
 };
 
-/* The mapping that held `address` at `time`, with its binary identified; NULL if there is none or
- * it is in doubt. Valid until the table next advances. */
+/* The mapping that held `address` at `time`, with its binary identified; nullptr if there is none
+ * or it is in doubt. Valid until the table next advances. */
 const Mapping *process_find_mapping(Process *process, uint64_t address, uint64_t time);
 
 BinaryUse process_describe_use(const Process *process, const Mapping *mapping);

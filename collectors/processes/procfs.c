@@ -79,8 +79,8 @@ int procfs_read_family(pid_t tid, pid_t *ret_pid, pid_t *ret_parent) {
     if (!pid || !parent)
         return -EBADMSG;
 
-    *ret_pid = (pid_t)strtol(pid + strlen("\nTgid:"), NULL, 10);
-    *ret_parent = (pid_t)strtol(parent + strlen("\nPPid:"), NULL, 10);
+    *ret_pid = (pid_t)strtol(pid + strlen("\nTgid:"), nullptr, 10);
+    *ret_parent = (pid_t)strtol(parent + strlen("\nPPid:"), nullptr, 10);
     return 0;
 }
 
@@ -113,7 +113,7 @@ static bool parse_executable_mapping(char *line, RecordMmap *ret) {
         return false;
 
     *ret = (RecordMmap){.start = strtoull(line, &at, 16)};
-    ret->size = strtoull(at + (*at == '-'), NULL, 16) - ret->start;
+    ret->size = strtoull(at + (*at == '-'), nullptr, 16) - ret->start;
     ret->offset = strtoull(access + 5, &at, 16);
     ret->major = strtoul(at, &at, 16);
     ret->minor = strtoul(at + (*at == ':'), &at, 16);
@@ -125,7 +125,7 @@ static bool parse_executable_mapping(char *line, RecordMmap *ret) {
 }
 
 static int maps_parse(int fd, MappingVisitor visit, void *userdata) {
-    _cleanup_(buffer_done) Buffer text = {0};
+    _cleanup_(buffer_done) Buffer text = {};
     RecordMmap mmap;
     int n = 0;
 

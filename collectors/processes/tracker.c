@@ -130,13 +130,13 @@ static int tracker_open(Tracker *tracker, const TapTarget *target, const CpuSet 
 }
 
 int tracker_follow_host(Tracker *tracker, const CpuSet *online, Error *error) {
-    _cleanup_(pid_list_done) PidList processes = {0};
-    _cleanup_(tap_freep) Tap *tap = NULL;
+    _cleanup_(pid_list_done) PidList processes = {};
+    _cleanup_(tap_freep) Tap *tap = nullptr;
 
     if (tracker->host)
         return 0;
 
-    int r = tracker_open(tracker, &(TapTarget){0}, online, &tap, error);
+    int r = tracker_open(tracker, &(TapTarget){}, online, &tap, error);
     if (r < 0)
         return r;
 

@@ -16,7 +16,7 @@ typedef struct Tracker {
     CgroupNames cgroups;
 
     EventList events;
-    Tap *host; /* NULL until the whole host is followed */
+    Tap *host; /* nullptr until the whole host is followed */
     uint64_t n_lost;
     uint64_t changed; /* the time of the latest record */
 } Tracker;

@@ -65,7 +65,7 @@ static bool cycles_can_be_sampled(void) {
     };
     struct {
         uint64_t count, time_running;
-    } reading = {0};
+    } reading = {};
 
     /* Any other failure will come up again, and be explained, when the event is opened. */
     _cleanup_close_ int fd = perf_open(&attr, 0, -1, -1, 0);
@@ -161,7 +161,7 @@ static void plan_set_fields(SamplerPlan *plan, const Sampling *sampling,
 /* The first event on each PMU keeps its counter whatever else wants one, topdown included. Pinning
  * more could ask for more counters than there are. */
 static void plan_pin(SamplerPlan *plan) {
-    CpuSet served = {0};
+    CpuSet served = {};
 
     for (size_t i = 0; i < plan->events.n_events; i += plan->events.events[i].group_size ?: 1) {
         Event *event = &plan->events.events[i];
@@ -176,8 +176,8 @@ static void plan_pin(SamplerPlan *plan) {
 
 int sampler_plan_make(const Sampling *sampling, SamplerPlan *ret, Error *error) {
     /* Waits are times, and add up to wall time only with a clock. */
-    char *const defaults[] = {(char *)(sampling->off_cpu ? "cpu-clock" : "cycles"), NULL};
-    _cleanup_(sampler_plan_done) SamplerPlan plan = {0};
+    char *const defaults[] = {(char *)(sampling->off_cpu ? "cpu-clock" : "cycles"), nullptr};
+    _cleanup_(sampler_plan_done) SamplerPlan plan = {};
     char *const *texts = strv_length(sampling->events) > 0 ? sampling->events : defaults;
 
     STRV_FOREACH(text, texts) {
@@ -228,7 +228,7 @@ static void attr_scale(struct perf_event_attr *attr, double factor, uint64_t lim
 void sampler_plan_scale(const SamplerPlan *plan, double factor, EventList *ret) {
     uint64_t limit = frequency_max();
 
-    *ret = (EventList){0};
+    *ret = (EventList){};
     for (size_t i = 0; i < plan->events.n_events; i++)
         attr_scale(&event_list_add_copy(ret, &plan->events.events[i])->attr, factor, limit);
 }

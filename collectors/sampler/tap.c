@@ -108,7 +108,7 @@ static int tap_cpu_map(TapCpu *cpu, int fd, Error *error) {
     size_t size = MAX(config->ring_size, (size_t)sysconf(_SC_PAGESIZE));
 
     void *mapping =
-        mmap(NULL, size + sysconf(_SC_PAGESIZE), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        mmap(nullptr, size + sysconf(_SC_PAGESIZE), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (mapping == MAP_FAILED && (errno == EPERM || errno == ENOMEM))
         return error_set(error, -ENOBUFS,
                          "too little locked memory for the sample buffers; raise 'ulimit -l' "
@@ -317,7 +317,7 @@ void tap_disable(Tap *tap) {
 
 /* An event in the error state reads as end of file. */
 static bool tap_event_read(const TapEvent *event, TapReading *ret) {
-    *ret = (TapReading){0};
+    *ret = (TapReading){};
     return read(event->fd, ret, sizeof(*ret)) > 0;
 }
 
@@ -365,7 +365,7 @@ int tap_follow_cpus(Tap *tap, const CpuSet *online, Error *error) {
     if (tap->config.target.n_tids > 0)
         return 0;
 
-    tap->unready = (CpuSet){0};
+    tap->unready = (CpuSet){};
     for (int cpu = 0; cpu < CPUS_MAX; cpu++)
         if (!cpuset_has(online, cpu) && u64map_get(&tap->cpus, cpu))
             tap_remove_cpu(tap, cpu);
@@ -375,7 +375,7 @@ int tap_follow_cpus(Tap *tap, const CpuSet *online, Error *error) {
 void tap_find_steady_cpus(const Tap *tap, CpuSet *ret) {
     TapReading first, second;
 
-    *ret = (CpuSet){0};
+    *ret = (CpuSet){};
     U64MAP_FOREACH(entry, &tap->cpus) {
         const TapCpu *cpu = entry->pointer;
 
@@ -390,11 +390,11 @@ static bool tap_cpu_stopped(TapCpu *cpu) {
     uint64_t n_records = cpu->source.n_records;
 
     return cpu->tap->pinned && TAKE_VALUE(cpu->checked_records, n_records) == n_records &&
-           !tap_event_read(cpu->events, &(TapReading){0});
+           !tap_event_read(cpu->events, &(TapReading){});
 }
 
 int tap_revive(Tap *tap, Error *error) {
-    CpuSet stopped = {0}, wanted = TAKE_STRUCT(tap->unready);
+    CpuSet stopped = {}, wanted = TAKE_STRUCT(tap->unready);
 
     U64MAP_FOREACH(entry, &tap->cpus)
         if (tap_cpu_stopped(entry->pointer))

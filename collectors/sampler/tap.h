@@ -11,10 +11,10 @@ typedef struct Tap Tap;
 
 /* Whom the events follow. */
 typedef struct TapTarget {
-    const CpuSet *cpus; /* NULL or empty: all */
+    const CpuSet *cpus; /* nullptr or empty: all */
     const pid_t *tids;  /* these threads and those they start; none: the whole host */
     size_t n_tids;
-    const char *cgroup; /* or NULL */
+    const char *cgroup; /* or nullptr */
     bool on_exec;       /* the threads' next exec enables the events */
 } TapTarget;
 

@@ -7,7 +7,7 @@
 int counter_group_open(const TopdownRecipe *recipe, const TopdownGroup *events,
                        const TopdownTarget *target, CounterOptions options, CounterGroup *ret,
                        Error *error) {
-    _cleanup_(counter_group_done) CounterGroup group = {0};
+    _cleanup_(counter_group_done) CounterGroup group = {};
 
     for (size_t i = 0; i < events->n_events; i++) {
         struct perf_event_attr attr = recipe->events[events->events[i]];
@@ -56,7 +56,7 @@ int counter_group_read(const CounterGroup *group, TopdownCounts *ret) {
     struct {
         uint64_t n_events;
         TopdownCounts totals;
-    } answer = {0};
+    } answer = {};
 
     ssize_t size = read(group->fds[0], &answer, sizeof(answer));
     if (size < 0)

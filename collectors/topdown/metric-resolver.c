@@ -52,7 +52,7 @@ static bool encode_generic(const MetricResolver *resolver, const char *name,
 static int encode_body(const MetricResolver *resolver, const Pmu *pmu, const char *body,
                        MetricSymbol *symbol, Error *error) {
     _cleanup_free_ char *first = xstrndup(body, strcspn(body, ","));
-    _cleanup_(pmu_event_done) PmuEvent named = {0};
+    _cleanup_(pmu_event_done) PmuEvent named = {};
     const MetricEvent *event = metric_table_event(resolver->table, first);
 
     if (event && pmu == resolver->pmu) {
@@ -105,7 +105,7 @@ static int resolve_event(const MetricResolver *resolver, MetricSymbol *symbol, E
 }
 
 static double count_topology(const char *what) {
-    _cleanup_(host_info_done) HostInfo host = {0};
+    _cleanup_(host_info_done) HostInfo host = {};
     CpuSet online;
 
     if (host_online_cpus(&online) < 0)
@@ -124,9 +124,9 @@ static double count_topology(const char *what) {
 /* The nominal frequency, which ends the name of many Intel CPUs. */
 static double tsc_frequency(void) {
     _cleanup_free_ char *description = cpu_description_read();
-    const char *at = description ? strchr(description, '@') : NULL;
+    const char *at = description ? strchr(description, '@') : nullptr;
 
-    return at && endswith(at, "GHz") ? strtod(at + 1, NULL) * 1e9 : NAN;
+    return at && endswith(at, "GHz") ? strtod(at + 1, nullptr) * 1e9 : NAN;
 }
 
 static double read_literal(const MetricResolver *resolver, const char *name) {
@@ -157,7 +157,7 @@ static double answer_call(const MetricResolver *resolver, const char *call) {
     if (startswith(call, "strcmp_cpuid_str("))
         return resolver->pmu->cpuid && metric_cpuid_matches(argument, resolver->pmu->cpuid);
     if (startswith(call, "has_event("))
-        return resolve_event(resolver, &(MetricSymbol){.name = argument}, NULL) >= 0;
+        return resolve_event(resolver, &(MetricSymbol){.name = argument}, nullptr) >= 0;
 
     /* An event of a core has one source. */
     return startswith(call, "source_count(") ? 1 : NAN;
@@ -179,7 +179,7 @@ static double visit_name(const char *name, void *userdata) {
 }
 
 static int resolve_formula(MetricResolver *resolver, MetricSymbol *symbol, Error *error) {
-    _cleanup_(metric_expr_freep) MetricExpr *expr = NULL;
+    _cleanup_(metric_expr_freep) MetricExpr *expr = nullptr;
 
     symbol->kind = METRIC_SYMBOL_FORMULA;
     int r = metric_expr_parse(symbol->formula, &expr, error);

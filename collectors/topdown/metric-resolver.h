@@ -17,7 +17,7 @@ typedef enum MetricSymbolKind {
 typedef struct MetricSymbol {
     char *name; /* in lower case */
     MetricSymbolKind kind;
-    char *failure; /* why it cannot work here, or NULL */
+    char *failure; /* why it cannot work here, or nullptr */
     double value;  /* NaN unless it is known without counting */
 
     struct perf_event_attr attr; /* of an event */

@@ -57,9 +57,9 @@ static int find_kernel_set(TopdownChoice *choice) {
 
 /* With SMT the kernel has the older events count for both threads of a core. */
 static bool counts_whole_cores(const Pmu *pmu) {
-    _cleanup_(pmu_event_done) PmuEvent event = {0};
+    _cleanup_(pmu_event_done) PmuEvent event = {};
 
-    return pmu_event_read(pmu, "topdown-total-slots", &event, NULL) >= 0 &&
+    return pmu_event_read(pmu, "topdown-total-slots", &event, nullptr) >= 0 &&
            strstr(event.terms, "any") && !strstr(event.terms, "any=0");
 }
 
@@ -74,7 +74,7 @@ static int add_candidate(TopdownChoice *choice, MetricResolver *resolver, const 
         return r;
 
     candidate->mechanism = mechanism;
-    candidate->source = source ? xstrdup(source) : NULL;
+    candidate->source = source ? xstrdup(source) : nullptr;
     choice->n_candidates++;
     return 0;
 }
@@ -114,7 +114,7 @@ static void add_json_metrics(TopdownChoice *choice, MetricResolver *resolver) {
 static int add_candidates(TopdownChoice *choice, const PmuList *pmus, Error *error) {
     const Sampling *sampling = choice->scope->sampling;
     const Pmu *pmu = choice->pmu;
-    _cleanup_(metric_table_done) MetricTable formulas = {0}, table = {0};
+    _cleanup_(metric_table_done) MetricTable formulas = {}, table = {};
     _cleanup_(metric_resolver_done) MetricResolver resolver = {
         .pmus = pmus,
         .pmu = pmu,
@@ -143,7 +143,7 @@ static int add_candidates(TopdownChoice *choice, const PmuList *pmus, Error *err
     else if (pmu)
         add_json_metrics(choice, &resolver);
 
-    return add_candidate(choice, &resolver, NULL, UNAVAILABLE, NULL, error);
+    return add_candidate(choice, &resolver, nullptr, UNAVAILABLE, nullptr, error);
 }
 
 int topdown_choice_init(TopdownChoice *choice, const TopdownScope *scope, const PmuList *pmus,
@@ -164,13 +164,13 @@ void topdown_choice_done(TopdownChoice *choice) {
     strv_free(choice->objections);
     topdown_plan_freep(&choice->plan);
     free(choice->plan_text);
-    *choice = (TopdownChoice){0};
+    *choice = (TopdownChoice){};
 }
 
 /* What is used, or else all that stands in the way. */
 static char *explain(const TopdownChoice *choice) {
     const char *source = choice->candidates[choice->chosen].source;
-    Buffer text = {0};
+    Buffer text = {};
 
     if (source)
         buffer_printf(&text, "%s", source);
@@ -202,8 +202,8 @@ static int make_plan(TopdownChoice *choice, const TopdownTrial *trial, Error *er
     const Pmu *pmu = choice->pmu;
     _cleanup_json_ json_t *json = must_allocate(json_pack(
         "{s:i, s:o*, s:o*, s:s, s:o, s:o}", "version", TOPDOWN_PLAN_VERSION, "pmu",
-        pmu ? text_to_json(pmu->name) : NULL, "cpuid",
-        pmu && pmu->cpuid ? text_to_json(pmu->cpuid) : NULL, "mechanism", candidate->mechanism,
+        pmu ? text_to_json(pmu->name) : nullptr, "cpuid",
+        pmu && pmu->cpuid ? text_to_json(pmu->cpuid) : nullptr, "mechanism", candidate->mechanism,
         "reason", text_to_json(reason), "scope", text_to_json(scope)));
 
     if (trial && json_array_size(json_object_get(candidate->recipe.json, "metrics")) > 0) {
@@ -213,7 +213,7 @@ static int make_plan(TopdownChoice *choice, const TopdownTrial *trial, Error *er
     }
 
     topdown_plan_freep(&choice->plan);
-    choice->plan = NULL;
+    choice->plan = nullptr;
     free(choice->plan_text);
     choice->plan_text = must_allocate(json_dumps(json, JSON_COMPACT));
     return topdown_plan_parse(choice->plan_text, strlen(choice->plan_text), &choice->plan, error);
@@ -223,7 +223,7 @@ void topdown_choice_give_up(TopdownChoice *choice, const char *why) {
     strv_free(TAKE_PTR(choice->objections));
     object(choice, "%s", why);
     choice->chosen = choice->n_candidates - 1;
-    make_plan(choice, NULL, NULL);
+    make_plan(choice, nullptr, nullptr);
 }
 
 static int try_candidate(TopdownChoice *choice, bool elsewhere, Error *error) {
@@ -263,7 +263,7 @@ static int try_candidates(TopdownChoice *choice, bool elsewhere) {
 }
 
 int topdown_choice_confirm(TopdownChoice *choice) {
-    CpuSet before = {0};
+    CpuSet before = {};
 
     if (!choice->pmu || sched_getaffinity(0, sizeof(before), (cpu_set_t *)&before) < 0)
         return try_candidates(choice, false);
@@ -282,8 +282,8 @@ int topdown_choice_confirm(TopdownChoice *choice) {
 
 int topdown_describe(const PmuList *pmus, const Pmu *pmu, const Sampling *sampling,
                      TopdownVerdict *ret, Error *error) {
-    _cleanup_(topdown_choice_done) TopdownChoice choice = {0};
-    const Sampling defaults = {0};
+    _cleanup_(topdown_choice_done) TopdownChoice choice = {};
+    const Sampling defaults = {};
     TopdownScope scope;
 
     topdown_scope_init(&scope, sampling ?: &defaults, 0);

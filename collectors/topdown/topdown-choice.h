@@ -12,7 +12,7 @@ typedef struct TopdownVerdict {
 } TopdownVerdict;
 
 /* Goes by the description alone under a sysroot, and confirms by counting on the live host. `pmu`
- * is NULL for a host with no core PMU, and `sampling` for the defaults. "unavailable" is no
+ * is nullptr for a host with no core PMU, and `sampling` for the defaults. "unavailable" is no
  * failure; a description or table that cannot be read is. */
 int topdown_describe(const PmuList *pmus, const Pmu *pmu, const Sampling *sampling,
                      TopdownVerdict *ret, Error *error);
@@ -42,7 +42,8 @@ typedef struct TopdownChoice {
     char *plan_text;
 } TopdownChoice;
 
-/* Opens no counter. Borrows `scope` and `pmu`, which may be NULL, or a stand-in that is not core.
+/* Opens no counter. Borrows `scope` and `pmu`, which may be nullptr, or a stand-in that is not
+ * core.
  */
 int topdown_choice_init(TopdownChoice *choice, const TopdownScope *scope, const PmuList *pmus,
                         const Pmu *pmu, Error *error);

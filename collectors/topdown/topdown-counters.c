@@ -108,7 +108,7 @@ void topdown_counters_resume(TopdownCounters *counters) {
 static int take_gain(OpenGroup *group, TopdownCounts *ret) {
     TopdownCounts now;
 
-    *ret = (TopdownCounts){0};
+    *ret = (TopdownCounts){};
     int r = counter_group_read(&group->counters, &now);
     if (r < 0)
         return r;
@@ -193,7 +193,7 @@ TopdownHealth topdown_counters_read(TopdownCounters *counters, Buffer *into) {
     uint64_t now = clock_now(), duration = gain(now, TAKE_VALUE(counters->last_read, now));
     uint64_t rested = TAKE_VALUE(counters->rested, 0);
     double stretch = duration > rested ? (double)rested / (double)(duration - rested) : 0;
-    TopdownHealth health = {0};
+    TopdownHealth health = {};
 
     topdown_reading_put_head(into, plan, duration);
     for (size_t i = 0; i < counters->n_stations; i++) {

@@ -26,7 +26,7 @@
 /* The measuring of one core PMU. */
 typedef struct Gauge {
     TopdownChoice choice;
-    TopdownCounters *counters; /* NULL if there is nothing to count */
+    TopdownCounters *counters; /* nullptr if there is nothing to count */
     Buffer reading;            /* the latest of these counters */
     int failure;               /* to open counters that the host has */
     bool confirmed;
@@ -57,7 +57,7 @@ struct TopdownMeter {
 
 static void gauge_stop(Gauge *gauge) {
     topdown_counters_freep(&gauge->counters);
-    gauge->counters = NULL;
+    gauge->counters = nullptr;
     buffer_done(&gauge->reading);
     gauge->resting = false;
     gauge->next_reading = gauge->earliest_reading = 0;
@@ -86,7 +86,7 @@ static void *start_gauges(void *userdata) {
 
     for (size_t i = 0; i < meter->n_gauges; i++)
         gauge_start(&meter->gauges[i]);
-    return NULL;
+    return nullptr;
 }
 
 static bool has_events(const TopdownMeter *meter) {
@@ -110,7 +110,7 @@ static void meter_start(TopdownMeter *meter) {
 
 static bool meter_is_ready(TopdownMeter *meter, bool wait) {
     if (meter->starting)
-        meter->starting = (wait ? pthread_join : pthread_tryjoin_np)(meter->thread, NULL) != 0;
+        meter->starting = (wait ? pthread_join : pthread_tryjoin_np)(meter->thread, nullptr) != 0;
     return !meter->starting;
 }
 
@@ -129,7 +129,7 @@ static const Pmu *make_stand_in(TopdownMeter *meter) {
     Pmu *software = (Pmu *)pmu_list_find(&meter->pmus, "software");
 
     if (!meter->sampling.metric_tables || !software)
-        return NULL;
+        return nullptr;
     software->cpus = meter->online;
     software->cpuid = cpu_id_read(architecture_detect().e_machine, &meter->online, CPU_ID_TABLES);
     return software;
@@ -304,7 +304,7 @@ static json_t *gauge_shares(const Gauge *gauge) {
     HostCpu place;
 
     if (topdown_reading_open(gauge->reading.data, gauge->reading.size, &reading) < 0)
-        return NULL;
+        return nullptr;
     while (topdown_reading_next(&reading, plan, &place, row) > 0)
         topdown_tally_add(tally, row);
 

@@ -15,13 +15,13 @@ static const struct {
     const char *name, *alias;
     const char *words[4];
 } level_1[] = {
-    {"frontend_bound", NULL, {"frontend", "fetch"}},
+    {"frontend_bound", nullptr, {"frontend", "fetch"}},
     {"bad_speculation", "slots_lost_misspeculation_fraction", {"mispred", "miss_pred", "clears"}},
-    {"backend_bound", NULL, {"backend", "memory", "core_bound"}},
+    {"backend_bound", nullptr, {"backend", "memory", "core_bound"}},
     {"retiring", "retired_fraction", {"retiring"}},
-    {"smt_contention", NULL, {NULL}},
-    {"frontend_stalled_cycles", NULL, {NULL}},
-    {"backend_stalled_cycles", NULL, {NULL}},
+    {"smt_contention", nullptr, {nullptr}},
+    {"frontend_stalled_cycles", nullptr, {nullptr}},
+    {"backend_stalled_cycles", nullptr, {nullptr}},
 };
 
 typedef struct Builder {
@@ -96,7 +96,7 @@ static int add_symbol(Builder *builder, const MetricSymbol *symbol, U64Map *seen
         if (!needs_has(needs, event))
             *ARRAY_APPEND(needs->events, needs->n_events) = event;
         json = json_pack("{s:i, s:o*}", "event", event, "scale",
-                         symbol->scale == 1 ? NULL : json_real(symbol->scale));
+                         symbol->scale == 1 ? nullptr : json_real(symbol->scale));
     } else {
         json = symbol->formula ? json_string(symbol->formula) : json_real(symbol->value);
     }
@@ -108,30 +108,31 @@ static int add_symbol(Builder *builder, const MetricSymbol *symbol, U64Map *seen
     return r;
 }
 
-/* Returns the entry of "metrics" for the caller to complete, or NULL if the metric cannot work. */
+/* Returns the entry of "metrics" for the caller to complete, or nullptr if the metric cannot work.
+ */
 static json_t *add_metric(Builder *builder, const Metric *metric, const char *name, int level,
                           Error *error) {
     const MetricSymbol *symbol = metric_resolve(builder->resolver, metric->name);
-    _cleanup_(u64map_done) U64Map seen = {0};
+    _cleanup_(u64map_done) U64Map seen = {};
     TopdownRecipe *recipe = builder->recipe;
     TopdownNeeds needs = {.level = level};
 
     if (symbol->failure) {
         error_format(error, 0, "%s", symbol->failure);
-        return NULL;
+        return nullptr;
     }
     if (add_symbol(builder, symbol, &seen, &needs) < 0) {
         free(needs.events);
         error_format(error, 0, "no more than %d events can be counted", TOPDOWN_EVENTS_MAX);
-        return NULL;
+        return nullptr;
     }
     *ARRAY_APPEND(recipe->needs, recipe->n_needs) = needs;
 
     bool percent = *metric->unit == '%' || startswith(metric->unit, "percent");
     double scale = level > 0 && percent ? metric->scale / 100 : metric->scale;
     return json_pack("{s:s, s:s, s:o*, s:o*}", "name", name, "symbol", symbol->name, "level",
-                     level > 0 ? json_integer(level) : NULL, "scale",
-                     scale == 1 ? NULL : json_real(scale));
+                     level > 0 ? json_integer(level) : nullptr, "scale",
+                     scale == 1 ? nullptr : json_real(scale));
 }
 
 static void append_metric(Builder *builder, json_t *entry) {
@@ -159,7 +160,7 @@ static const Metric *find_share(const MetricTable *table, size_t share) {
         if (is_of_level(metric, 1) || endswith(metric->name, "_stalled_cycles"))
             return metric;
     }
-    return NULL;
+    return nullptr;
 }
 
 static int find_parent(const Metric *metric) {
@@ -184,7 +185,7 @@ static void add_parts(Builder *builder, const MetricTable *table, size_t share) 
         if (!is_of_level(metric, 2) || find_parent(metric) != (int)share)
             continue;
 
-        json_t *entry = add_metric(builder, metric, short_name(metric), 2, NULL);
+        json_t *entry = add_metric(builder, metric, short_name(metric), 2, nullptr);
         if (entry) {
             json_object_set_new(entry, "parent", json_string(level_1[share].name));
             append_metric(builder, entry);
@@ -258,7 +259,7 @@ static void add_wanted(Builder *builder, char *const *wanted) {
 
 int topdown_recipe_make(MetricResolver *resolver, const MetricTable *shares, char *const *wanted,
                         TopdownRecipe *ret, Error *error) {
-    _cleanup_(topdown_recipe_done) TopdownRecipe recipe = {0};
+    _cleanup_(topdown_recipe_done) TopdownRecipe recipe = {};
     Builder builder = {resolver, &recipe, json_array(), json_object(), json_array()};
 
     recipe.json = must_allocate(json_pack("{s:o, s:o, s:o}", "events", builder.names, "symbols",
@@ -279,7 +280,7 @@ void topdown_recipe_done(TopdownRecipe *recipe) {
     free(recipe->needs);
     free(recipe->events);
     json_decref(recipe->json);
-    *recipe = (TopdownRecipe){0};
+    *recipe = (TopdownRecipe){};
 }
 
 int topdown_recipe_anchor(const TopdownRecipe *recipe) {

@@ -26,7 +26,7 @@ typedef struct TopdownRecipe {
     TopdownGroup slots_group;
 } TopdownRecipe;
 
-/* Takes the shares of the pipeline from the table `shares`, if that is not NULL, and the metrics
+/* Takes the shares of the pipeline from the table `shares`, if that is not nullptr, and the metrics
  * and groups in `wanted` from the resolver's. Fails only if a share of level 1 cannot work. */
 int topdown_recipe_make(MetricResolver *resolver, const MetricTable *shares, char *const *wanted,
                         TopdownRecipe *ret, Error *error);

@@ -39,7 +39,7 @@ bool topdown_scope_is_core_wide(const TopdownScope *scope) {
         return false;
 
     CPUSET_FOREACH(cpu, chosen) {
-        CpuSet siblings = {0};
+        CpuSet siblings = {};
 
         sysroot_read_cpus(&siblings, TOPOLOGY "thread_siblings_list", cpu);
         CPUSET_FOREACH(sibling, &siblings)
@@ -51,7 +51,7 @@ bool topdown_scope_is_core_wide(const TopdownScope *scope) {
 
 char *topdown_scope_describe(const TopdownScope *scope) {
     const Sampling *sampling = scope->sampling;
-    Buffer text = {0};
+    Buffer text = {};
 
     if (scope->command != 0)
         buffer_printf(&text, "the command");
@@ -74,7 +74,7 @@ char *topdown_scope_describe(const TopdownScope *scope) {
 }
 
 static int open_cgroup(const Sampling *sampling) {
-    _cleanup_free_ char *path = NULL;
+    _cleanup_free_ char *path = nullptr;
 
     int r = sampling->unit ? cgroup_find_unit(sampling->unit, &path) : 0;
     return r < 0 ? r : cgroup_open(path ?: sampling->cgroup);
@@ -138,7 +138,7 @@ static HostCpu place_of(int cpu) {
 
 /* A set, so that naming two threads of one process does not count it twice. */
 static void add_threads(U64Map *threads, pid_t pid) {
-    _cleanup_(closedirp) DIR *directory = NULL;
+    _cleanup_(closedirp) DIR *directory = nullptr;
     int tid;
 
     if (sysroot_opendir(&directory, "/proc/%d/task", pid) < 0)
@@ -165,8 +165,8 @@ static void add_targets(const TopdownScope *scope, const U64Map *threads, Topdow
 }
 
 TopdownTarget *topdown_scope_targets(const TopdownScope *scope, const Pmu *pmu, size_t *ret_n) {
-    _cleanup_(u64map_done) U64Map threads = {0};
-    TopdownTarget *targets = NULL;
+    _cleanup_(u64map_done) U64Map threads = {};
+    TopdownTarget *targets = nullptr;
     CpuSet cpus = pmu->cpus;
 
     if (scope->command != 0)

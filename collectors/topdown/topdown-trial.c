@@ -10,7 +10,8 @@
 
 /* Page faults and cold caches stall both ends of any pipeline. */
 static void do_some_work(void) {
-    void *pages = mmap(NULL, WORK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *pages =
+        mmap(nullptr, WORK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     if (pages != MAP_FAILED) {
         explicit_bzero(pages, WORK_SIZE);
@@ -22,7 +23,7 @@ static void do_some_work(void) {
  * Pinned to this thread, it yields to every other pinned event and so cannot break a sampler. */
 static int run_group(TopdownTrial *trial, const TopdownGroup *events, bool work, TopdownCounts *ret,
                      Error *error) {
-    _cleanup_(counter_group_done) CounterGroup group = {0};
+    _cleanup_(counter_group_done) CounterGroup group = {};
     const TopdownTarget self = {.pid = 0, .cpu = -1};
     CounterOptions options = {.pinned = true, .user_only = trial->user_only};
 
@@ -93,7 +94,7 @@ static int place_together(TopdownTrial *trial, const uint16_t *events, size_t n,
     size_t n_fixed = trial->recipe->slots_group.n_events > 0;
 
     if (trial->n_groups > n_fixed &&
-        extend(trial, &trial->groups[trial->n_groups - 1], events, n, NULL) >= 0)
+        extend(trial, &trial->groups[trial->n_groups - 1], events, n, nullptr) >= 0)
         return 0;
     return start_group(trial, trial->anchor, events, n, error);
 }
@@ -106,12 +107,12 @@ static int place_needs(TopdownTrial *trial, const TopdownNeeds *needs, Error *er
     for (size_t i = 0; i < needs->n_events; i++)
         if (needs->events[i] != trial->anchor && !is_placed(trial, needs->events[i]))
             events[n++] = needs->events[i];
-    if (n == 0 || (n > 1 && place_together(trial, events, n, NULL) >= 0))
+    if (n == 0 || (n > 1 && place_together(trial, events, n, nullptr) >= 0))
         return 0;
 
     int r = 0;
     for (size_t i = 0; i < n && r >= 0; i++)
-        if (place_together(trial, &events[i], 1, NULL) < 0)
+        if (place_together(trial, &events[i], 1, nullptr) < 0)
             r = start_group(trial, -1, &events[i], 1, error);
     return r;
 }

@@ -151,13 +151,13 @@ static UnwindRow frame_to_row(Dwarf_Frame *frame, int ra_column, uint64_t addres
 }
 
 bool cfi_find_row(Dwarf_CFI *cfi, uint64_t address, UnwindRow *ret, uint64_t *ret_end) {
-    _cleanup_free_ Dwarf_Frame *frame = NULL;
+    _cleanup_free_ Dwarf_Frame *frame = nullptr;
     Dwarf_Addr end;
 
     if (!cfi || dwarf_cfi_addrframe(cfi, address, &frame) < 0)
         return false;
 
-    int ra_column = dwarf_frame_info(frame, NULL, &end, NULL);
+    int ra_column = dwarf_frame_info(frame, nullptr, &end, nullptr);
     if (ra_column < 0 || end <= address)
         return false;
 

@@ -16,7 +16,7 @@ static int64_t find_frame_size(const GoTable *go, const GoFunction *function, ui
 
     for (uint32_t change; (change = cursor_varint(&cursor)) != 0;) {
         size += change & 1 ? ~(int64_t)(change >> 1) : change >> 1;
-        pc += (uint64_t)cursor_varint(&cursor) * go->quantum;
+        pc += cursor_varint(&cursor) * go->quantum;
         if (address < pc) {
             *end = MIN(*end, pc);
             return size;

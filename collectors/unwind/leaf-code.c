@@ -31,7 +31,7 @@ size_t leaf_code_find(Elf *elf, Range ret[static LEAVES_MAX]) {
     GElf_Sym symbol;
     size_t n = 0;
 
-    Elf_Data *symbols = elf_getdata(elf_file_section_of_type(elf, SHT_DYNSYM, &header), NULL);
+    Elf_Data *symbols = elf_getdata(elf_file_section_of_type(elf, SHT_DYNSYM, &header), nullptr);
     for (int i = 0; n < LEAVES_MAX && gelf_getsym(symbols, i, &symbol); i++) {
         Cursor code = elf_file_bytes_at(elf, symbol.st_value);
 

@@ -13,14 +13,14 @@ RowChunk *row_chunk_parse(const void *data, size_t size) {
     size_t n = size / sizeof(UnwindRow);
 
     if (n == 0 || n > CHUNK_SIZE || size % sizeof(UnwindRow) != 0)
-        return NULL;
+        return nullptr;
 
     _cleanup_free_ RowChunk *chunk = xcalloc(1, sizeof(RowChunk) + size);
     chunk->n_rows = n;
     memcpy(chunk->rows, data, size);
     for (size_t i = 0; i < n; i++)
         if (i == 0 ? chunk->rows[i].start != 0 : chunk->rows[i].start <= chunk->rows[i - 1].start)
-            return NULL;
+            return nullptr;
     return TAKE_PTR(chunk);
 }
 
@@ -45,19 +45,19 @@ static RowChunk *chunk_of_one(RowKind kind) {
 }
 
 static RowChunk *chunk_fetch(const Mapping *mapping, uint64_t key) {
-    _cleanup_(buffer_done) Buffer reply = {0};
+    _cleanup_(buffer_done) Buffer reply = {};
     uint64_t offset = key % (1U << CHUNK_NUMBER_BITS) * CHUNK_SIZE;
 
     int r = key == 0
                 ? -ENOEXEC
                 : binary_inspect(mapping->binary, INSPECT_UNWIND, &offset, sizeof(offset), &reply);
     if (r == -EAGAIN)
-        return NULL;
+        return nullptr;
     if (r == -ENOEXEC)
         return chunk_of_one(ROW_FRAME_POINTER);
 
     /* The file may well have tables and no frame pointers: following those would skip callers. */
-    return (r < 0 ? NULL : row_chunk_parse(reply.data, reply.size))
+    return (r < 0 ? nullptr : row_chunk_parse(reply.data, reply.size))
                ?: chunk_of_one(ROW_UNSUPPORTED);
 }
 
@@ -76,7 +76,7 @@ const RowChunk *row_cache_get(RowCache *cache, const Mapping *mapping, uint64_t 
 
     chunk = u64map_get_pointer(&cache->old, key) ?: chunk_fetch(mapping, key);
     if (!chunk)
-        return NULL;
+        return nullptr;
     u64map_remove(&cache->old, key);
 
     if (cache->young_size >= ROW_CACHE_SIZE_MAX / 2) {
@@ -101,7 +101,7 @@ const UnwindRow *row_cache_find(RowCache *cache, const Mapping *mapping, uint64_
         return &memo->row;
 
     const RowChunk *chunk = row_cache_get(cache, mapping, address);
-    const UnwindRow *row = chunk ? row_chunk_find(chunk, address) : NULL;
+    const UnwindRow *row = chunk ? row_chunk_find(chunk, address) : nullptr;
     if (row && remember)
         *memo = (RowMemo){.row = *row, .check = row_digest(id, row)};
     return row;

@@ -21,14 +21,15 @@ typedef struct RowCache {
     RowMemo *memos;
 } RowCache;
 
-/* Checks what the child sent. NULL if it is not the rows of a chunk. */
+/* Checks what the child sent. nullptr if it is not the rows of a chunk. */
 RowChunk *row_chunk_parse(const void *data, size_t size);
 const UnwindRow *row_chunk_find(const RowChunk *chunk, uint64_t address);
 
 /* Names a chunk of a binary. Those of one mapping are consecutive. 0 for anonymous memory. */
 uint64_t mapping_chunk_key(const Mapping *mapping, uint64_t address);
 
-/* Valid until the next call; NULL if the file cannot be read just now. This may wait for the child.
+/* Valid until the next call; nullptr if the file cannot be read just now. This may wait for the
+ * child.
  */
 const RowChunk *row_cache_get(RowCache *cache, const Mapping *mapping, uint64_t address);
 

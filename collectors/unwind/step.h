@@ -3,8 +3,6 @@
 /* One step from a frame to its caller. The recorder and the BPF programs both compile this, each
  * with its own stack_read(). */
 
-#include <stdbool.h>
-
 #include "collectors/unwind/row.h"
 #include "collectors/unwind/unwind-end.h"
 #include "collectors/unwind/unwind-state.h"

@@ -64,9 +64,10 @@ static void tables_find_sections(UnwindTables *tables) {
 
     if (elf_getshdrstrndx(tables->elf, &names) < 0)
         return;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(tables->elf, section));) {
-        const char *name =
-            gelf_getshdr(section, &header) ? elf_strptr(tables->elf, names, header.sh_name) : NULL;
+    for (Elf_Scn *section = nullptr; (section = elf_nextscn(tables->elf, section));) {
+        const char *name = gelf_getshdr(section, &header)
+                               ? elf_strptr(tables->elf, names, header.sh_name)
+                               : nullptr;
 
         if (!name || header.sh_type == SHT_NOBITS)
             continue;
@@ -113,7 +114,7 @@ void unwind_tables_free(UnwindTables *tables) {
 
 static Dwarf_CFI *tables_debug_frame(UnwindTables *tables) {
     if (TAKE_VALUE(tables->has_debug_frame, false)) {
-        tables->dwarf = dwarf_begin_elf(tables->elf, DWARF_C_READ, NULL);
+        tables->dwarf = dwarf_begin_elf(tables->elf, DWARF_C_READ, nullptr);
         tables->debug_frame = dwarf_getcfi(tables->dwarf);
     }
     return tables->debug_frame;
@@ -191,7 +192,7 @@ static Range span_find_trampoline(const Span *span, uint64_t address) {
     uint64_t offset = address - span->bias, from = offset - MIN(offset, size - 1);
     uint64_t to = MIN(span->addresses.end - span->bias + size, tables->file_size);
     const uint8_t *found =
-        from < to ? memmem(tables->file + from, to - from, SIGNAL_RETURN_CODE, size) : NULL;
+        from < to ? memmem(tables->file + from, to - from, SIGNAL_RETURN_CODE, size) : nullptr;
 
     if (!found)
         return (Range){UINT64_MAX, UINT64_MAX};

@@ -115,7 +115,7 @@ static UnwindEnd walk_add(Walk *walk, uint64_t address) {
     if (n == UNWIND_FRAMES_MAX)
         return UNWIND_TOO_DEEP;
 
-    const Mapping *mapping = n > 0 ? stack->mappings[n - 1] : NULL;
+    const Mapping *mapping = n > 0 ? stack->mappings[n - 1] : nullptr;
     if (!mapping || address < mapping->start || address >= mapping->end)
         mapping = process_find_mapping(walk->process, address, walk->time);
     if (mapping || n == 0) {
@@ -189,7 +189,7 @@ static Chain sample_user_chain(const RecordSample *sample) {
     for (size_t i = 0; i < sample->n_chain; i++)
         if (sample->chain[i] == (uint64_t)PERF_CONTEXT_USER)
             return (Chain){sample->chain + i + 1, sample->n_chain - i - 1, 0};
-    return (Chain){0};
+    return (Chain){};
 }
 
 static UnwindState sample_state(const uint64_t *regs) {

@@ -16,7 +16,7 @@ typedef struct UserStack {
     UnwindEnd end;
     size_t n_frames;
     uint64_t addresses[UNWIND_FRAMES_MAX];
-    const Mapping *mappings[UNWIND_FRAMES_MAX]; /* only the first can be NULL */
+    const Mapping *mappings[UNWIND_FRAMES_MAX]; /* only the first can be nullptr */
 } UserStack;
 
 /* What a BPF program did of a walk, going by what it had been told of the process. */

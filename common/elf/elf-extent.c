@@ -79,7 +79,7 @@ static bool common_part_is_usual(Cursor entry) {
 
 /* Static programs often have no index. */
 static bool section_search(Elf *elf, ElfFunction *function) {
-    _cleanup_(u64map_done) U64Map usual = {0};
+    _cleanup_(u64map_done) U64Map usual = {};
     GElf_Shdr header;
 
     if (!elf_file_section(elf, ".eh_frame", &header) || header.sh_type == SHT_NOBITS)

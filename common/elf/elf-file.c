@@ -6,7 +6,7 @@
 #include "common/alloc.h"
 
 BuildId elf_file_build_id(Elf *elf) {
-    BuildId id = {0};
+    BuildId id = {};
     const void *bytes;
 
     ssize_t size = dwelf_elf_gnu_build_id(elf, &bytes);
@@ -41,18 +41,18 @@ Elf_Scn *elf_file_section(Elf *elf, const char *name, GElf_Shdr *ret) {
     size_t names;
 
     if (elf_getshdrstrndx(elf, &names) < 0)
-        return NULL;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+        return nullptr;
+    for (Elf_Scn *section = nullptr; (section = elf_nextscn(elf, section));)
         if (gelf_getshdr(section, ret) && streq(elf_strptr(elf, names, ret->sh_name) ?: "", name))
             return section;
-    return NULL;
+    return nullptr;
 }
 
 Elf_Scn *elf_file_section_of_type(Elf *elf, uint32_t type, GElf_Shdr *ret) {
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));)
+    for (Elf_Scn *section = nullptr; (section = elf_nextscn(elf, section));)
         if (gelf_getshdr(section, ret) && ret->sh_type == type)
             return section;
-    return NULL;
+    return nullptr;
 }
 
 Cursor elf_file_bytes(Elf *elf, uint64_t offset, uint64_t size) {
@@ -84,5 +84,5 @@ const Segment *segments_find(const Segment *segments, size_t n, uint64_t offset)
     for (size_t i = 0; i < n; i++)
         if (offset - segments[i].offset < segments[i].size)
             return &segments[i];
-    return NULL;
+    return nullptr;
 }

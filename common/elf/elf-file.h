@@ -17,7 +17,7 @@ BuildId elf_file_build_id(Elf *elf);
 /* A table with the build id, machine and executable segments, and no symbols. */
 int elf_file_describe(Elf *elf, SymbolTable *ret);
 
-/* NULL if there is none. */
+/* nullptr if there is none. */
 Elf_Scn *elf_file_section(Elf *elf, const char *name, GElf_Shdr *ret);
 Elf_Scn *elf_file_section_of_type(Elf *elf, uint32_t type, GElf_Shdr *ret);
 
@@ -27,5 +27,5 @@ Cursor elf_file_bytes(Elf *elf, uint64_t offset, uint64_t size);
 /* The same, from an address to the end of its segment. */
 Cursor elf_file_bytes_at(Elf *elf, uint64_t address);
 
-/* The segment that holds a file offset, or NULL. */
+/* The segment that holds a file offset, or nullptr. */
 const Segment *segments_find(const Segment *segments, size_t n, uint64_t offset);

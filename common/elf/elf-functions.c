@@ -43,8 +43,8 @@ static bool table_open(Elf *elf, uint32_t type, Table *ret) {
     GElf_Ehdr file;
     GElf_Shdr header;
 
-    Elf_Scn *section = elf ? elf_file_section_of_type(elf, type, &header) : NULL;
-    Elf_Data *data = section ? elf_getdata(section, NULL) : NULL;
+    Elf_Scn *section = elf ? elf_file_section_of_type(elf, type, &header) : nullptr;
+    Elf_Data *data = section ? elf_getdata(section, nullptr) : nullptr;
     if (!data || !data->d_buf || data->d_type != ELF_T_SYM || !gelf_getehdr(elf, &file))
         return false;
 
@@ -276,5 +276,5 @@ void elf_function_put_name(const ElfFunction *function, Buffer *into) {
 void elf_functions_done(ElfFunctions *functions) {
     elf_end(functions->mini);
     buffer_done(&functions->mini_image);
-    *functions = (ElfFunctions){0};
+    *functions = (ElfFunctions){};
 }

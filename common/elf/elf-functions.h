@@ -15,7 +15,7 @@ typedef struct ElfFunction {
     bool stub;            /* a PLT entry that jumps to `name` */
 } ElfFunction;
 
-/* Both files are borrowed, and either may be NULL. The rest starts as zeros. */
+/* Both files are borrowed, and either may be nullptr. The rest starts as zeros. */
 typedef struct ElfFunctions {
     Elf *elf, *debug;
 

@@ -53,7 +53,7 @@ static const struct StubFormat *format_find(Elf *elf) {
     for (size_t i = 0; i < ELEMENTSOF(formats); i++)
         if (gelf_getehdr(elf, &header) && header.e_machine == formats[i].machine)
             return &formats[i];
-    return NULL;
+    return nullptr;
 }
 
 static bool plt_holding(Elf *elf, uint64_t address, GElf_Shdr *ret) {
@@ -71,7 +71,7 @@ static const char *symbol_name(Elf *elf, size_t table, size_t index) {
     GElf_Sym symbol;
 
     if (!gelf_getshdr(section, &header) ||
-        !gelf_getsym(elf_getdata(section, NULL), (int)index, &symbol))
+        !gelf_getsym(elf_getdata(section, nullptr), (int)index, &symbol))
         return "";
     return elf_strptr(elf, header.sh_link, symbol.st_name) ?: "";
 }
@@ -80,7 +80,7 @@ static bool slot_find(Elf *elf, const char *section_name, uint64_t slot, ElfFunc
                       uint64_t *ret_resolver) {
     GElf_Shdr header;
     GElf_Rela relocation;
-    Elf_Data *data = elf_getdata(elf_file_section(elf, section_name, &header), NULL);
+    Elf_Data *data = elf_getdata(elf_file_section(elf, section_name, &header), nullptr);
 
     for (int i = 0; data && gelf_getrela(data, i, &relocation); i++) {
         if (relocation.r_offset != slot)

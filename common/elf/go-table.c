@@ -45,12 +45,12 @@ GoTable go_table_parse(Cursor bytes, uint64_t text, uint64_t text_size) {
 
     if (bytes.overrun || (magic != MAGIC_1_18 && magic != MAGIC_1_20) || pointer_size != 8 ||
         go.n_functions > go.bytes.left / 8)
-        return (GoTable){0};
+        return (GoTable){};
 
     /* Where the header leaves it to a relocation, the start is known only if all code is Go's. */
     if (go.text == 0) {
         if (text_size - function_start(&go, go.n_functions) > 64)
-            return (GoTable){0};
+            return (GoTable){};
         go.text = text;
     }
     return go;
@@ -64,14 +64,14 @@ GoTable go_table_open(Elf *elf) {
         !(elf_file_section(elf, ".gopclntab", &table) ||
           elf_file_section(elf, ".data.rel.ro.gopclntab", &table)) ||
         table.sh_type == SHT_NOBITS)
-        return (GoTable){0};
+        return (GoTable){};
 
     GoTable go = go_table_parse(elf_file_bytes(elf, table.sh_offset, table.sh_size), text.sh_addr,
                                 text.sh_size);
     if (go.n_functions > 0 && header.e_machine != EM_X86_64 &&
         function_start(&go, go.n_functions) - go.text >
             (header.e_machine == EM_AARCH64 ? UNSPLIT_MAX_ARM64 : UNSPLIT_MAX))
-        return (GoTable){0};
+        return (GoTable){};
     return go;
 }
 

@@ -7,7 +7,7 @@
 #define MISC_BUILD_ID_SIZE 0x8000
 #define BINARY_HEAD_SIZE 36
 
-_Static_assert(sizeof(struct perf_event_attr) >= STORED_ATTR_SIZE, "kernel headers are too old");
+static_assert(sizeof(struct perf_event_attr) >= STORED_ATTR_SIZE, "kernel headers are too old");
 
 void attr_put(Buffer *out, const struct perf_event_attr *attr) {
     struct perf_event_attr stored = *attr;
@@ -51,7 +51,7 @@ void event_desc_decode(Cursor *in, PerfHeader *header) {
     bool defines = header->n_events == 0;
 
     for (uint32_t i = 0; i < MIN(n, EVENTS_MAX) && !in->overrun; i++) {
-        PerfEvent event = {0};
+        PerfEvent event = {};
 
         attr_take(in, attr_size, &event.attr);
         uint32_t n_ids = feature_take_count(in, sizeof(uint64_t));

@@ -9,7 +9,7 @@ HostPmu *feature_find_pmu(HostInfo *host, const char *name) {
         if (streq(host->pmus[i].name, name))
             return &host->pmus[i];
     if (host->n_pmus >= PMUS_MAX)
-        return NULL;
+        return nullptr;
 
     HostPmu *pmu = ARRAY_APPEND(host->pmus, host->n_pmus);
     pmu->name = xstrdup(name);
@@ -20,7 +20,7 @@ HostPmu *feature_find_pmu(HostInfo *host, const char *name) {
 
 static HostPmu *pmu_take(Cursor *in, HostInfo *host) {
     _cleanup_free_ char *name = feature_take_string(in);
-    HostPmu *pmu = in->overrun ? NULL : feature_find_pmu(host, name);
+    HostPmu *pmu = in->overrun ? nullptr : feature_find_pmu(host, name);
 
     in->overrun = !pmu;
     return pmu;

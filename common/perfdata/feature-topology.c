@@ -18,7 +18,7 @@ static bool sockets_need_renumbering(const HostInfo *host) {
 }
 
 static void cpu_ids_encode(const HostInfo *host, Buffer *out) {
-    _cleanup_(u64map_done) U64Map dense = {0};
+    _cleanup_(u64map_done) U64Map dense = {};
     bool renumber = sockets_need_renumbering(host);
 
     for (uint32_t cpu = 0; cpu < host->cpus_available; cpu++) {

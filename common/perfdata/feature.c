@@ -165,10 +165,8 @@ typedef struct Feature {
     size_t offset;
 } Feature;
 
-#define CODEC(name)                                                                                \
-    { .encode = name##_encode, .decode = name##_decode }
-#define STRING(member)                                                                             \
-    { .is_string = true, .offset = offsetof(PerfHeader, member) }
+#define CODEC(name) {.encode = name##_encode, .decode = name##_decode}
+#define STRING(member) {.is_string = true, .offset = offsetof(PerfHeader, member)}
 
 static const Feature features[FEATURE_END] = {
     [FEATURE_TRACING_DATA] = CODEC(tracing_data),

@@ -55,5 +55,5 @@ DECLARE_FEATURE(pmu_caps);
 
 #define PMUS_MAX 4096
 
-/* Adds the PMU if it is new. NULL past the limit. */
+/* Adds the PMU if it is new. nullptr past the limit. */
 HostPmu *feature_find_pmu(HostInfo *host, const char *name);

@@ -28,7 +28,7 @@ static int copy_records(const PerfFile *journal, Writer *writer) {
 
 static int finish_by_copying(const PerfFile *journal, const FinishOptions *options, int out_fd,
                              FinishResult *ret, Error *error) {
-    _cleanup_(note_merger_done) NoteMerger notes = {0};
+    _cleanup_(note_merger_done) NoteMerger notes = {};
     _cleanup_(writer_done) Writer writer = WRITER_INIT;
     FinishResult result = {
         .n_samples = journal->footer.summary.n_samples,

@@ -11,10 +11,10 @@ typedef struct FinishOptions {
     bool pipe;                       /* perf's pipe mode */
     bool old_bits;                   /* leave out features above 31 */
     uint64_t since_wall, until_wall; /* 0: no bound */
-    const Buffer *notes;             /* more notes for the file, or NULL */
+    const Buffer *notes;             /* more notes for the file, or nullptr */
 
-    /* Both may be NULL. `gap` is called for each part of the wanted span that no source covers, and
-     * `warn` for a source that is damaged or has vanished. */
+    /* Both may be nullptr. `gap` is called for each part of the wanted span that no source covers,
+     * and `warn` for a source that is damaged or has vanished. */
     void (*gap)(void *userdata, uint64_t since_wall, uint64_t until_wall);
     void (*warn)(void *userdata, const char *message);
     void *userdata;

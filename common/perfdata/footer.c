@@ -7,7 +7,7 @@
 #include "common/perfdata/format.h"
 #include "common/perfdata/packer.h"
 
-static const char magic[8] = "TACHONTS";
+static constexpr char magic[] = {'T', 'A', 'C', 'H', 'O', 'N', 'T', 'S'};
 
 void summary_describe(PerfSummary *summary, const PerfHeader *header) {
     snprintf(summary->boot_id, sizeof(summary->boot_id), "%s", header->host.boot_id ?: "");
@@ -66,7 +66,7 @@ void notes_compress(const Buffer *notes, Buffer *out) {
     ZSTD_CCtx_setParameter(packer, ZSTD_c_checksumFlag, 1);
 
     size_t n = ZSTD_compress2(packer, buffer_reserve(out, room), room, notes->data, notes->size);
-    out->data = must_allocate(ZSTD_isError(n) ? NULL : out->data);
+    out->data = must_allocate(ZSTD_isError(n) ? nullptr : out->data);
     out->size += n;
 }
 

@@ -37,7 +37,7 @@ static void take_member(const json_t *object, const char *key, char **into) {
 
 static void apply_pmu(json_t *item, HostInfo *host) {
     const char *name = json_string_value(json_object_get(item, "name"));
-    HostPmu *pmu = name ? feature_find_pmu(host, name) : NULL;
+    HostPmu *pmu = name ? feature_find_pmu(host, name) : nullptr;
 
     if (pmu) {
         pmu->core = true;

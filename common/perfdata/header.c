@@ -20,7 +20,7 @@ void perf_header_done(PerfHeader *header) {
 
     buffer_done(&header->tracing_data);
     free(header->spans);
-    *header = (PerfHeader){0};
+    *header = (PerfHeader){};
 }
 
 void perf_header_add_event(PerfHeader *header, const PerfEvent *event) {

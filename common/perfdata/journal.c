@@ -22,7 +22,7 @@ typedef struct FrameHead {
 struct Journal {
     int fd;
     uint64_t size;
-    ZSTD_CCtx *packer; /* NULL if not compressing */
+    ZSTD_CCtx *packer; /* nullptr if not compressing */
     int failure;       /* Nothing after a torn frame could be read. */
 };
 
@@ -32,7 +32,7 @@ void journal_batch_done(JournalBatch *batch) {
     for (size_t i = 0; i < batch->n_binaries; i++)
         free(batch->binaries[i].path);
     free(batch->binaries);
-    *batch = (JournalBatch){0};
+    *batch = (JournalBatch){};
 }
 
 static uint64_t head_checksum(const FrameHead *head) {
@@ -40,7 +40,7 @@ static uint64_t head_checksum(const FrameHead *head) {
 }
 
 static void frame_put_feature(Buffer *out, unsigned bit, const PerfHeader *header) {
-    _cleanup_(buffer_done) Buffer body = {0};
+    _cleanup_(buffer_done) Buffer body = {};
 
     if (feature_encode(bit, header, &body)) {
         buffer_put_u32(out, bit);
@@ -85,7 +85,7 @@ static int journal_write(Journal *journal, const struct iovec *parts, int n_part
 
 int journal_create(int fd, const PerfHeader *header, ZSTD_CCtx *packer, Journal **ret) {
     _cleanup_(journal_freep) Journal *journal = NEW(Journal, 1);
-    _cleanup_(buffer_done) Buffer notes = {0}, features = {0};
+    _cleanup_(buffer_done) Buffer notes = {}, features = {};
     const uint64_t magic = JOURNAL_MAGIC;
     char version[] = "tacho " TACHO_VERSION;
     PerfHeader stored = *header;
@@ -127,8 +127,8 @@ static uint64_t records_count_lost(const Buffer *records) {
 }
 
 int journal_append(Journal *journal, const JournalBatch *batch) {
-    _cleanup_(buffer_done) Buffer made = {0}, features = {0};
-    struct iovec plain = {0};
+    _cleanup_(buffer_done) Buffer made = {}, features = {};
+    struct iovec plain = {};
 
     if (journal->failure < 0)
         return journal->failure;
@@ -192,7 +192,7 @@ static int frame_read_head(const PerfFile *file, uint64_t offset, FrameHead *ret
 }
 
 static int frame_load_body(PerfFile *file, const FrameHead *head, uint64_t offset) {
-    _cleanup_(buffer_done) Buffer storage = {0};
+    _cleanup_(buffer_done) Buffer storage = {};
     Extent records = {offset, head->records_size};
     Extent rest = {offset + records.size, head->notes_size + head->features_size};
     _cleanup_free_ Checksum *checksum = checksum_new();
@@ -237,7 +237,7 @@ static void frame_count(PerfFile *file, const FrameHead *head, PerfSpan *span) {
 
 int journal_load(PerfFile *file, bool whole) {
     PerfHeader *header = &file->header;
-    PerfSpan span = {0};
+    PerfSpan span = {};
     uint64_t magic = JOURNAL_MAGIC; /* so that a torn one is still recognised */
 
     int r = perf_file_read(file, 0, &magic, MIN(sizeof(magic), file->size));

@@ -19,8 +19,8 @@ void journal_batch_done(JournalBatch *batch);
 
 typedef struct Journal Journal;
 
-/* Borrows `fd`, an empty file, and `packer`, which may have served another journal or be NULL for
- * no compression. The window starts at the header's reference time. */
+/* Borrows `fd`, an empty file, and `packer`, which may have served another journal or be nullptr
+ * for no compression. The window starts at the header's reference time. */
 int journal_create(int fd, const PerfHeader *header, ZSTD_CCtx *packer, Journal **ret);
 int journal_append(Journal *journal, const JournalBatch *batch);
 uint64_t journal_size(const Journal *journal);

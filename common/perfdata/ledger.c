@@ -105,7 +105,7 @@ bool ledger_add(Ledger *ledger, const void *source, const Record *record) {
     case PERF_RECORD_MMAP2:
         if (record->pid == UINT32_MAX)
             ledger_add_kernel(ledger, record,
-                              (KernelRange){mmap->start, mmap->size, mmap->build_id, NULL},
+                              (KernelRange){mmap->start, mmap->size, mmap->build_id, nullptr},
                               path_names_plain(mmap->path));
         else
             ledger_add_to_process(ledger, source, record);
@@ -153,9 +153,9 @@ void ledger_settle(Ledger *ledger, const Record *sample) {
         ledger->emit(ledger->userdata, &process->entries[process->n_told++].record);
 }
 
-/* NULL stands for every source. */
+/* nullptr stands for every source. */
 void ledger_forget(Ledger *ledger, const void *source) {
-    U64Map kept = {0};
+    U64Map kept = {};
 
     U64MAP_FOREACH(entry, &ledger->processes) {
         LedgerProcess *process = entry->pointer;
@@ -174,7 +174,7 @@ void ledger_forget(Ledger *ledger, const void *source) {
 }
 
 void ledger_done(Ledger *ledger) {
-    ledger_forget(ledger, NULL);
+    ledger_forget(ledger, nullptr);
 
     U64MAP_FOREACH(entry, &ledger->cgroups)
         if (entry->pointer != cgroup_told)

@@ -58,7 +58,7 @@ static void pipe_apply(const RecordStream *stream, const struct perf_event_heade
 
 int pipe_load(PerfFile *file, Error *error) {
     _cleanup_(stream_done) RecordStream stream = {.file = file, .leave_compressed = true};
-    Extent features[FEATURE_END] = {0};
+    Extent features[FEATURE_END] = {};
     struct perf_event_header *record;
     int r;
 

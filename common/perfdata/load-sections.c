@@ -37,7 +37,7 @@ static void bitmap_take(Cursor *in, uint64_t bitmap[static FEATURE_BITS / 64]) {
 }
 
 static int file_header_read(const PerfFile *file, uint64_t size, FileHeader *ret) {
-    _cleanup_(buffer_done) Buffer storage = {0};
+    _cleanup_(buffer_done) Buffer storage = {};
     Cursor in;
 
     int r = perf_file_view(file, (Extent){0, size}, &storage, &in);
@@ -54,7 +54,7 @@ static int file_header_read(const PerfFile *file, uint64_t size, FileHeader *ret
 }
 
 static int load_events(PerfFile *file, const FileHeader *header, Error *error) {
-    _cleanup_(buffer_done) Buffer storage = {0}, id_storage = {0};
+    _cleanup_(buffer_done) Buffer storage = {}, id_storage = {};
     uint64_t entry_size = header->attr_entry_size, id_bytes = 0;
     Cursor in, ids;
 
@@ -85,7 +85,7 @@ static int load_events(PerfFile *file, const FileHeader *header, Error *error) {
 }
 
 static void load_features(PerfFile *file, const FileHeader *header) {
-    _cleanup_(buffer_done) Buffer storage = {0};
+    _cleanup_(buffer_done) Buffer storage = {};
     Extent table = {header->data.offset + header->data.size, 0};
     Cursor entries;
 
@@ -114,7 +114,7 @@ static void header_salvage(PerfHeader *header, const PerfSummary *summary) {
 }
 
 static int load_notes(PerfFile *file) {
-    _cleanup_(buffer_done) Buffer compressed = {0};
+    _cleanup_(buffer_done) Buffer compressed = {};
     Cursor in;
 
     int r = footer_read(file);

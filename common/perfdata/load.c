@@ -37,7 +37,7 @@ static void header_complete(PerfHeader *header) {
 }
 
 static int perf_load(PerfFile *file, Error *error) {
-    uint64_t words[2] = {0};
+    uint64_t words[2] = {};
 
     int r = perf_file_read(file, 0, words, MIN(sizeof(words), file->size));
     if (r < 0)

@@ -20,7 +20,7 @@ uint32_t machine_from_arch(const char *arch) {
         {"aarch64*", EM_AARCH64}, {"arm64", EM_AARCH64}, {"arm*", EM_ARM},
         {"riscv*", EM_RISCV},     {"s390*", EM_S390},    {"ppc64*", EM_PPC64},
         {"ppc*", EM_PPC},         {"mips*", EM_MIPS},    {"loongarch*", EM_LOONGARCH},
-        {"sparc64", EM_SPARCV9},  {NULL, EM_NONE},
+        {"sparc64", EM_SPARCV9},  {nullptr, EM_NONE},
     };
 
     return machine_match(patterns, arch);
@@ -37,7 +37,7 @@ uint32_t machine_from_path(const char *path) {
         {"*/ld-*-riscv64*", EM_RISCV},
         {"*/s390x-linux-*", EM_S390},
         {"*/powerpc64*-linux-*", EM_PPC64},
-        {NULL, EM_NONE},
+        {nullptr, EM_NONE},
     };
 
     return machine_match(patterns, path);

@@ -71,7 +71,7 @@ static size_t plan_place_events(const Plan *plan, const EventUse *uses, const So
 }
 
 int plan_join_events(Plan *plan, Error *error) {
-    _cleanup_free_ EventUse *uses = NULL;
+    _cleanup_free_ EventUse *uses = nullptr;
 
     for (Source *source = plan->sources; source < plan->sources + plan->n_sources; source++) {
         source->first_id = plan->n_ids;

@@ -23,7 +23,7 @@ void finish_warn(const FinishOptions *options, const char *format, ...) {
 void plan_close(const Plan *plan, Source *source) {
     if (source->reader != plan->model)
         reader_free(source->reader);
-    source->reader = NULL;
+    source->reader = nullptr;
 }
 
 static void source_done(const Plan *plan, Source *source) {
@@ -146,12 +146,12 @@ static char *notes_recording_name(const Buffer *notes) {
 
             return xstrdup(json_string_value(json_object_get(identity, "recording")) ?: "");
         }
-    return NULL;
+    return nullptr;
 }
 
 static void source_describe(Source *source, const Reader *reader) {
     const PerfHeader *header = reader_header(reader);
-    PerfHeader copy = {0};
+    PerfHeader copy = {};
 
     for (size_t i = 0; i < header->n_events; i++) {
         PerfEvent event = header->events[i];
@@ -227,7 +227,7 @@ static int compare_by_recording(const void *left, const void *right) {
 
 /* A window that has lost its notes goes with its neighbour, or it would get events of its own. */
 static void plan_name_sources(Plan *plan) {
-    const char *name = NULL;
+    const char *name = nullptr;
 
     for (size_t i = 0; i < plan->n_sources && !name; i++)
         name = plan->sources[i].recording;

@@ -83,7 +83,7 @@ static void merge_end_round(Merge *merge) {
 /* Lists the binary in the header, and returns its path in the new file. */
 static const char *merge_add_binary(Merge *merge, const char *path, const BuildId *build_id,
                                     bool kernel) {
-    _cleanup_(buffer_done) Buffer record = {0};
+    _cleanup_(buffer_done) Buffer record = {};
     bool is_new;
 
     PerfBinary binary = {
@@ -253,7 +253,7 @@ static int merge_sources(Merge *merge, Error *error) {
     int r = 0;
 
     while (r >= 0 && !merge->writer.failure && (merge->n_inputs > 0 || waiting < end)) {
-        Input *next = merge->n_inputs > 0 ? merge->inputs : NULL;
+        Input *next = merge->n_inputs > 0 ? merge->inputs : nullptr;
 
         for (size_t i = 1; i < merge->n_inputs; i++)
             if (merge->inputs[i].record.time < next->record.time)
@@ -292,7 +292,7 @@ int merge_run(Plan *plan, int out_fd, FinishResult *ret, Error *error) {
         .plan = plan,
         .header = &plan->header,
         .ledger = {.emit = merge_emit, .userdata = &merge},
-        .packer = options->compress ? packer_new() : NULL,
+        .packer = options->compress ? packer_new() : nullptr,
         .writer = WRITER_INIT,
     };
 

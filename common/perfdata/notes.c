@@ -1,6 +1,7 @@
 #include "common/perfdata/notes.h"
 
 #include <endian.h>
+#include <stdckdint.h>
 
 #include "common/alloc.h"
 #include "common/cursor.h"
@@ -41,7 +42,7 @@ int note_next(const Buffer *notes, size_t *offset, Note *ret) {
 }
 
 json_t *note_to_json(const Note *note) {
-    return json_loadb(note->data, note->size, 0, NULL);
+    return json_loadb(note->data, note->size, 0, nullptr);
 }
 
 void note_sum_counters(const Note *note, json_t *sums) {
@@ -52,8 +53,8 @@ void note_sum_counters(const Note *note, json_t *sums) {
     json_object_foreach(gains, name, gain) {
         json_int_t sum;
 
-        if (!__builtin_add_overflow(json_integer_value(json_object_get(sums, name)),
-                                    json_integer_value(gain), &sum))
+        if (!ckd_add(&sum, json_integer_value(json_object_get(sums, name)),
+                     json_integer_value(gain)))
             json_object_set_new(sums, name, json_integer(sum));
     }
 }

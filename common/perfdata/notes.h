@@ -31,7 +31,7 @@ void note_put_json(Buffer *notes, NoteType type, uint64_t time, const json_t *va
 /* Start with `*offset` at 0. Returns 1 for a note, 0 at the end, -EBADMSG for damage. */
 int note_next(const Buffer *notes, size_t *offset, Note *ret);
 
-/* NULL if the note is not JSON. */
+/* nullptr if the note is not JSON. */
 json_t *note_to_json(const Note *note);
 
 /* Adds the members of a NOTE_COUNTERS to the object `sums`. */

@@ -68,7 +68,7 @@ void order_end_file(OrderQueue *queue) {
 
 const struct perf_event_header *order_take(OrderQueue *queue, size_t *ret_event) {
     if (queue->n_taken == queue->n_ready)
-        return NULL;
+        return nullptr;
 
     const OrderEntry *entry = &queue->entries[queue->n_taken++];
     *ret_event = entry->event;

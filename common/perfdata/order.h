@@ -30,7 +30,7 @@ void order_add(OrderQueue *queue, const struct perf_event_header *record, uint64
 void order_end_round(OrderQueue *queue);
 void order_end_file(OrderQueue *queue);
 
-/* The next record whose turn has come, or NULL. It lasts until the next order_add(). */
+/* The next record whose turn has come, or nullptr. It lasts until the next order_add(). */
 const struct perf_event_header *order_take(OrderQueue *queue, size_t *ret_event);
 
 void order_done(OrderQueue *queue);

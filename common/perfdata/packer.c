@@ -6,8 +6,8 @@
 /* Fits one record even if it does not shrink at all. */
 #define CHUNK_SIZE (63 * KIB)
 
-_Static_assert(sizeof(struct perf_event_header) + ZSTD_COMPRESSBOUND(CHUNK_SIZE) <= UINT16_MAX,
-               "a chunk must fit a record");
+static_assert(sizeof(struct perf_event_header) + ZSTD_COMPRESSBOUND(CHUNK_SIZE) <= UINT16_MAX,
+              "a chunk must fit a record");
 
 ZSTD_CCtx *packer_new(void) {
     ZSTD_CCtx *packer = must_allocate(ZSTD_createCCtx());
@@ -27,7 +27,7 @@ void packer_put(ZSTD_CCtx *packer, const Buffer *records, Buffer *out) {
         /* With room for the worst case, only an allocation can fail. */
         size_t unflushed = ZSTD_compressStream2(packer, &to, &from, ZSTD_e_flush);
         header.size = to.pos;
-        memcpy(must_allocate(unflushed == 0 ? to.dst : NULL), &header, sizeof(header));
+        memcpy(must_allocate(unflushed == 0 ? to.dst : nullptr), &header, sizeof(header));
         out->size += to.pos;
     }
 }

@@ -60,7 +60,8 @@ const char *path_names_spell(PathNames **names, const char *path, const BuildId 
     PathNames *binary = path_names_entry(names, path, build_id);
     *ret_new = !binary->spelling;
     if (*ret_new)
-        binary->spelling = spell_version(path, path_names_entry(names, path, NULL)->n_versions++);
+        binary->spelling =
+            spell_version(path, path_names_entry(names, path, nullptr)->n_versions++);
     return binary->spelling;
 }
 

@@ -6,7 +6,7 @@
 
 #include "common/perfdata/build-id.h"
 
-/* NULL is the empty set. */
+/* nullptr is the empty set. */
 typedef struct PathNames PathNames;
 
 /* Returns the spelling, which lasts as long as the set. `path` may be one from another file.

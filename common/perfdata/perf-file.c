@@ -77,8 +77,8 @@ void perf_file_add_feature(PerfFile *file, uint64_t bit, Cursor body, uint64_t o
 }
 
 void perf_file_load_feature(PerfFile *file, unsigned bit, Extent extent) {
-    _cleanup_(buffer_done) Buffer storage = {0};
-    Cursor body = {0};
+    _cleanup_(buffer_done) Buffer storage = {};
+    Cursor body = {};
 
     if (extent.size > file->size || extent.offset > file->size - extent.size ||
         (feature_is_known(bit) && perf_file_view(file, extent, &storage, &body) < 0))

@@ -28,7 +28,7 @@ const Buffer *reader_notes(const Reader *reader);
  */
 int reader_next(Reader *reader, Record *ret, size_t *ret_event, Error *error);
 
-/* What was wrong with the file so far and at which offset, or NULL. */
+/* What was wrong with the file so far and at which offset, or nullptr. */
 const char *reader_damage(const Reader *reader);
 
 /* The same, but each record comes just once, with its bytes, and periods are left alone. */

@@ -96,7 +96,7 @@ static uint8_t *put_body(uint8_t *at, const Record *record) {
         at = put(at, &record->ksymbol.flags, sizeof(record->ksymbol.flags));
         return put_text(at, record->ksymbol.name);
     default:
-        return NULL;
+        return nullptr;
     }
 }
 

@@ -36,7 +36,7 @@ static size_t stream_buffer_left(const StreamBuffer *buffer) {
 
 /* Moves what is left to the front. */
 static void stream_buffer_rewind(StreamBuffer *buffer) {
-    buffer->data = buffer->data ?: xreallocarray(NULL, BUFFER_SIZE, 1);
+    buffer->data = buffer->data ?: xreallocarray(nullptr, BUFFER_SIZE, 1);
     memmove(buffer->data, buffer->data + buffer->at, stream_buffer_left(buffer));
     buffer->end -= TAKE_VALUE(buffer->at, 0);
 }
@@ -46,12 +46,12 @@ static bool header_is_plausible(const struct perf_event_header *header) {
            (header->type & ~TOOL_RECORD_SIMPLEPERF) < PLAUSIBLE_TYPES;
 }
 
-/* NULL if the buffer does not hold a whole record. */
+/* nullptr if the buffer does not hold a whole record. */
 static inline struct perf_event_header *stream_cut(RecordStream *stream, StreamBuffer *buffer) {
     struct perf_event_header header;
 
     if (stream_buffer_left(buffer) < sizeof(header))
-        return NULL;
+        return nullptr;
 
     uint8_t *bytes = buffer->data + buffer->at;
     memcpy(&header, bytes, sizeof(header));
@@ -60,14 +60,14 @@ static inline struct perf_event_header *stream_cut(RecordStream *stream, StreamB
                                             bswap_16(header.size)};
     if (!header_is_plausible(&header)) {
         stream_damaged(stream, "a record has no valid header");
-        return NULL;
+        return nullptr;
     }
     if (stream_buffer_left(buffer) < header.size)
-        return NULL;
+        return nullptr;
 
     buffer->at += header.size;
     if ((uintptr_t)bytes % sizeof(uint64_t) != 0) {
-        stream->aligned = stream->aligned ?: xreallocarray(NULL, UINT16_MAX, 1);
+        stream->aligned = stream->aligned ?: xreallocarray(nullptr, UINT16_MAX, 1);
         bytes = memcpy(stream->aligned, bytes, header.size);
     }
     return stream->file->swap ? memcpy(bytes, &header, sizeof(header)) : (void *)bytes;

@@ -16,7 +16,7 @@ typedef struct StreamBuffer {
 typedef struct RecordStream {
     PerfFile *file;
     bool leave_compressed;
-    Checksum *checksum; /* takes in all that is read, and is freed with the stream; or NULL */
+    Checksum *checksum; /* takes in all that is read, and is freed with the stream; or nullptr */
 
     uint64_t offset; /* of the last record, or of the compressed one that it ended in */
     bool ended;

@@ -117,7 +117,7 @@ static void swap_sample(Fields *fields, const struct perf_event_attr *attr) {
         {PERF_SAMPLE_TID, "44"},       {PERF_SAMPLE_TIME, "8"},
         {PERF_SAMPLE_ADDR, "8"},       {PERF_SAMPLE_ID, "8"},
         {PERF_SAMPLE_STREAM_ID, "8"},  {PERF_SAMPLE_CPU, "44"},
-        {PERF_SAMPLE_PERIOD, "8"},     {0},
+        {PERF_SAMPLE_PERIOD, "8"},     {},
     };
     uint64_t type = attr->sample_type;
 
@@ -153,7 +153,7 @@ static const char *record_layout(const struct perf_event_header *record) {
 
     if (record->type == PERF_RECORD_MMAP2 && record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
         return "44888........................44";
-    return record->type < ELEMENTSOF(layouts) ? layouts[record->type] : NULL;
+    return record->type < ELEMENTSOF(layouts) ? layouts[record->type] : nullptr;
 }
 
 void swap_record(struct perf_event_header *record, const struct perf_event_attr *attr) {
@@ -164,7 +164,7 @@ void swap_record(struct perf_event_header *record, const struct perf_event_attr 
         {PERF_SAMPLE_STREAM_ID, "8"},
         {PERF_SAMPLE_CPU, "44"},
         {PERF_SAMPLE_IDENTIFIER, "8"},
-        {0},
+        {},
     };
     Fields body = {(uint8_t *)(record + 1), record->size - sizeof(*record)};
 

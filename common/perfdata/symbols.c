@@ -97,7 +97,7 @@ static int take_symbols(Cursor *cursor, SymbolTable *table) {
 }
 
 void symbol_table_put(Buffer *notes, const SymbolTable *table) {
-    _cleanup_(buffer_done) Buffer body = {0};
+    _cleanup_(buffer_done) Buffer body = {};
 
     put_heading(&body, table);
     put_symbols(&body, table);
@@ -107,7 +107,7 @@ void symbol_table_put(Buffer *notes, const SymbolTable *table) {
 void symbol_table_done(SymbolTable *table) {
     free(table->segments);
     free(table->symbols);
-    *table = (SymbolTable){0};
+    *table = (SymbolTable){};
 }
 
 /* Of those with one start, the innermost comes last. */
@@ -121,7 +121,7 @@ static int symbol_compare(const void *left, const void *right) {
 
 static const SymbolTable *table_sort(IndexedTable *indexed) {
     if (!indexed)
-        return NULL;
+        return nullptr;
 
     SymbolTable *table = &indexed->table;
     if (indexed->n_sorted == table->n_symbols)
@@ -194,7 +194,7 @@ void symbol_index_free(SymbolIndex *index) {
 }
 
 int symbol_index_add(SymbolIndex *index, const Note *note) {
-    _cleanup_(symbol_table_done) SymbolTable added = {0};
+    _cleanup_(symbol_table_done) SymbolTable added = {};
     Cursor cursor = {.at = note->data, .left = note->size};
 
     if (take_heading(&cursor, &added) < 0 || take_symbols(&cursor, &added) < 0)
@@ -205,7 +205,7 @@ int symbol_index_add(SymbolIndex *index, const Note *note) {
         indexed = NEW(IndexedTable, 1);
         indexed->table = added;
         indexed->table.segments = TAKE_PTR(added.segments);
-        indexed->table.symbols = NULL;
+        indexed->table.symbols = nullptr;
         indexed->table.n_symbols = 0;
         table_key_init(&indexed->key, &added);
         HASH_ADD(hh, index->tables, key, sizeof(TableKey), indexed);
@@ -228,7 +228,7 @@ void symbol_index_add_notes(SymbolIndex *index, const Buffer *notes) {
 }
 
 void symbol_index_put(SymbolIndex *index, Buffer *notes) {
-    for (const SymbolTable *table = NULL; (table = symbol_index_next(index, table));)
+    for (const SymbolTable *table = nullptr; (table = symbol_index_next(index, table));)
         symbol_table_put(notes, table);
 }
 
@@ -267,7 +267,7 @@ bool symbol_table_has_names(const SymbolTable *table) {
 
 const Symbol *symbol_table_find(const SymbolTable *table, uint64_t at, uint64_t time) {
     size_t after = 0;
-    const Symbol *best = NULL;
+    const Symbol *best = nullptr;
 
     for (size_t end = table ? table->n_symbols : 0; after < end;) {
         size_t middle = after + (end - after) / 2;
@@ -288,5 +288,5 @@ const Symbol *symbol_table_find(const SymbolTable *table, uint64_t at, uint64_t 
         if (!best || symbol->since > best->since)
             best = symbol;
     }
-    return best && best->since >= symbol_table_program_start(table, time) ? best : NULL;
+    return best && best->since >= symbol_table_program_start(table, time) ? best : nullptr;
 }

@@ -56,7 +56,7 @@ int symbol_index_add(SymbolIndex *index, const Note *note);
 void symbol_index_add_notes(SymbolIndex *index, const Buffer *notes);
 void symbol_index_put(SymbolIndex *index, Buffer *notes);
 
-/* Tables and symbols stay valid until the next symbol_index_add(). NULL if there is none. */
+/* Tables and symbols stay valid until the next symbol_index_add(). nullptr if there is none. */
 const SymbolTable *symbol_index_next(SymbolIndex *index, const SymbolTable *previous);
 const SymbolTable *symbol_index_binary(SymbolIndex *index, const BuildId *build_id);
 const SymbolTable *symbol_index_kernel(SymbolIndex *index);
@@ -68,6 +68,7 @@ uint64_t symbol_table_program_start(const SymbolTable *table, uint64_t time);
 
 bool symbol_table_has_names(const SymbolTable *table);
 
-/* Of the symbols that cover `at` at `time`, the latest and then the innermost. `table` may be NULL.
+/* Of the symbols that cover `at` at `time`, the latest and then the innermost. `table` may be
+ * nullptr.
  */
 const Symbol *symbol_table_find(const SymbolTable *table, uint64_t at, uint64_t time);

@@ -38,7 +38,7 @@ static int compare_symbols(const void *a, const void *b) {
 
 static bool parse_symbol(TopdownPlan *plan, json_t *json, TopdownSymbol *symbol) {
     if (json_is_string(json))
-        return metric_expr_parse(json_string_value(json), &symbol->formula, NULL) >= 0;
+        return metric_expr_parse(json_string_value(json), &symbol->formula, nullptr) >= 0;
     if (json_is_number(json)) {
         symbol->value = json_number_value(json);
         return true;
@@ -105,7 +105,7 @@ static bool parse_metrics(TopdownPlan *plan, const json_t *metrics) {
 }
 
 static bool parse_fields(TopdownPlan *plan) {
-    json_t *events = NULL, *symbols = NULL, *groups = NULL, *metrics = NULL;
+    json_t *events = nullptr, *symbols = nullptr, *groups = nullptr, *metrics = nullptr;
 
     if (json_unpack(plan->json, "{s?s, s?s, s:s, s:s, s:s, s?i, s?o, s?o, s?o, s?o}", "pmu",
                     &plan->pmu, "cpuid", &plan->cpuid, "mechanism", &plan->mechanism, "reason",
@@ -123,7 +123,7 @@ int topdown_plan_parse(const void *text, size_t size, TopdownPlan **ret, Error *
 
     plan->id = topdown_plan_id(text, size);
     plan->anchor = -1;
-    plan->json = size <= TOPDOWN_PLAN_SIZE_MAX ? json_loadb(text, size, 0, NULL) : NULL;
+    plan->json = size <= TOPDOWN_PLAN_SIZE_MAX ? json_loadb(text, size, 0, nullptr) : nullptr;
 
     json_int_t version = json_integer_value(json_object_get(plan->json, "version"));
     if (version > TOPDOWN_PLAN_VERSION)

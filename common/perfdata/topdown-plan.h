@@ -26,10 +26,10 @@ typedef struct TopdownMetric {
     const char *parent;  /* at level 2 */
     double scale;        /* gives a share of 1, or at level 0 a value in `unit` */
     const char *unit;    /* at level 0 */
-    const char *failure; /* why this host cannot give it, or NULL */
+    const char *failure; /* why this host cannot give it, or nullptr */
 } TopdownMetric;
 
-/* Its text belongs to `json`, and only `pmu` and `cpuid` may be NULL. */
+/* Its text belongs to `json`, and only `pmu` and `cpuid` may be nullptr. */
 typedef struct TopdownPlan {
     json_t *json;
     uint32_t id; /* by which readings name it */

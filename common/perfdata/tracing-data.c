@@ -40,7 +40,7 @@ static bool systems_find(const Buffer *data, Systems *ret) {
 
 void tracing_data_merge(Buffer *into, const Buffer *from) {
     Systems ours, theirs;
-    Buffer merged = {0};
+    Buffer merged = {};
 
     if (into->size == 0) {
         buffer_put(into, from->data, from->size);

@@ -63,7 +63,7 @@ static bool feature_goes_in_pipe(unsigned bit) {
 }
 
 static int writer_begin_pipe(Writer *writer, const PerfHeader *header, Error *error) {
-    _cleanup_(buffer_done) Buffer out = {0};
+    _cleanup_(buffer_done) Buffer out = {};
 
     buffer_put_u64(&out, PERF_MAGIC);
     buffer_put_u64(&out, PERF_HEADER_SIZE_PIPE);
@@ -103,7 +103,7 @@ static int writer_begin_pipe(Writer *writer, const PerfHeader *header, Error *er
 
 int writer_begin(Writer *writer, int fd, const PerfHeader *header, const FinishOptions *options,
                  Error *error) {
-    _cleanup_(buffer_done) Buffer attrs = {0};
+    _cleanup_(buffer_done) Buffer attrs = {};
 
     *writer = (Writer){.options = options, .fd = fd, .scratch_fd = -1, .checksum = checksum_new()};
     if (options->pipe)
@@ -134,7 +134,7 @@ int writer_begin(Writer *writer, int fd, const PerfHeader *header, const FinishO
 
 /* Returns the bitmap. */
 static uint64_t writer_put_features(Writer *writer, const PerfHeader *header) {
-    _cleanup_(buffer_done) Buffer bodies = {0};
+    _cleanup_(buffer_done) Buffer bodies = {};
     uint64_t bitmap = 0, table[FEATURE_END][2];
     size_t n = 0;
 
@@ -158,7 +158,7 @@ static uint64_t writer_put_features(Writer *writer, const PerfHeader *header) {
 
 static void writer_end_file(Writer *writer, const PerfHeader *header, const Buffer *notes,
                             const PerfSummary *summary) {
-    _cleanup_(buffer_done) Buffer out = {0};
+    _cleanup_(buffer_done) Buffer out = {};
 
     /* To perf, an empty data section means that the writer died. */
     if (writer->size == writer->data_offset) {

@@ -12,7 +12,7 @@
 
 struct Capture {
     Control *control;
-    VarlinkCall *call; /* NULL once its client is gone */
+    VarlinkCall *call; /* nullptr once its client is gone */
     uint64_t id;
     uid_t owner;
     bool compress;
@@ -119,8 +119,8 @@ static void on_news(void *userdata, RecordingNews news, const char *message) {
 static void on_gone(void *userdata) {
     Capture *capture = userdata;
 
-    capture->call = NULL;
-    capture_stop(capture, NULL);
+    capture->call = nullptr;
+    capture_stop(capture, nullptr);
 }
 
 static void capture_report(Capture *capture, uint64_t now) {
@@ -144,7 +144,7 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
     uint64_t now = clock_now();
 
     if (now >= capture->deadline)
-        capture_stop(capture, NULL);
+        capture_stop(capture, nullptr);
     else
         capture_report(capture, now);
     return 0;
@@ -181,7 +181,7 @@ static int capture_parse(const json_t *parameters, uint64_t *ret_duration, Sampl
 static int capture_begin(Capture *capture, const json_t *parameters, Sampling *sampling,
                          Error *error) {
     Manager *manager = capture->control->manager;
-    _cleanup_(strv_freep) char **command_line = NULL;
+    _cleanup_(strv_freep) char **command_line = nullptr;
     const json_t *line;
     size_t i;
 
@@ -203,8 +203,8 @@ static int capture_begin(Capture *capture, const json_t *parameters, Sampling *s
 }
 
 void method_capture(VarlinkCall *call, const json_t *parameters, void *userdata) {
-    static const char *const fields[] = {"TACHO_EVENT=capture", NULL};
-    _cleanup_(sampling_done) Sampling sampling = {0};
+    static const char *const fields[] = {"TACHO_EVENT=capture", nullptr};
+    _cleanup_(sampling_done) Sampling sampling = {};
     _cleanup_close_ int fd = varlink_call_take_fd(call);
     Control *control = userdata;
     char text[TIME_TEXT_MAX];
@@ -245,7 +245,7 @@ void method_capture(VarlinkCall *call, const json_t *parameters, void *userdata)
 
     log_full(LOG_INFO, fields, "user %u captures for %s", capture->owner,
              timespan_format(duration, text));
-    varlink_call_watch(call, on_gone, NULL, capture);
+    varlink_call_watch(call, on_gone, nullptr, capture);
     capture_report(capture, capture->started);
 }
 
@@ -261,8 +261,8 @@ void method_stop_capture(VarlinkCall *call, const json_t *parameters, void *user
     else if (peer != 0 && peer != capture->owner)
         control_fail(call, "PermissionDenied", "that capture is another user's");
     else {
-        capture_stop(capture, NULL);
-        varlink_reply(call, NULL);
+        capture_stop(capture, nullptr);
+        varlink_reply(call, nullptr);
     }
 }
 

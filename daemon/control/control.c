@@ -8,7 +8,6 @@
 #include "common/timespan.h"
 #include "config/value.h"
 #include "daemon/control/delivery.h"
-#include "daemon/control/interfaces.h"
 #include "daemon/status.h"
 
 void control_fail(VarlinkCall *call, const char *error, const char *format, ...) {
@@ -148,9 +147,9 @@ static const VarlinkMethod methods[] = {
       {"until", VARLINK_STRING, false},
       {"recording", VARLINK_STRING, false}}},
     {"Pause", method_pause, {{"recordings", VARLINK_STRINGS, false}}},
-    {"Reload", method_reload, {{0}}},
+    {"Reload", method_reload, {{}}},
     {"Resume", method_resume, {{"recordings", VARLINK_STRINGS, false}}},
-    {"Status", method_status, {{0}}},
+    {"Status", method_status, {{}}},
     {"StopCapture", method_stop_capture, {{"id", VARLINK_INT, true}}},
     {"Trigger",
      method_trigger,
@@ -160,11 +159,14 @@ static const VarlinkMethod methods[] = {
       {"before", VARLINK_STRING, false},
       {"after", VARLINK_STRING, false},
       {"wait", VARLINK_BOOL, false}}},
-    {0},
+    {},
 };
 
 int control_new(Manager *manager, Control **ret, Error *error) {
-    static const VarlinkInterface interface = {CONTROL_INTERFACE, CONTROL_DESCRIPTION, methods};
+    static const char description[] = {
+#embed "io.tacho.control.varlink" suffix(, 0)
+    };
+    static const VarlinkInterface interface = {CONTROL_INTERFACE, description, methods};
     sd_event *loop = manager->context.loop;
     Control *control = NEW(Control, 1);
 

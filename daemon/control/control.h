@@ -54,7 +54,7 @@ bool control_parse_span(VarlinkCall *call, const json_t *parameters, uint64_t *s
 /* Whether the settings or the store know the name. */
 bool control_check_recording(const Control *control, VarlinkCall *call, const char *name);
 
-/* NULL if it is absent. */
+/* nullptr if it is absent. */
 static inline const char *parameter_text(const json_t *parameters, const char *name) {
     return json_string_value(json_object_get(parameters, name));
 }

@@ -17,7 +17,7 @@
 
 struct Delivery {
     Control *control;
-    VarlinkCall *call; /* NULL once answered or gone */
+    VarlinkCall *call; /* nullptr once answered or gone */
     DeliveryJob job;
     Worker *worker;
     void (*next_step)(Delivery *delivery); /* set while the thread is at work */
@@ -103,7 +103,7 @@ static void delivery_end(Delivery *delivery) {
 
 static void on_step_done(void *data) {
     Delivery *delivery = data;
-    void (*next_step)(Delivery * delivery) = TAKE_PTR(delivery->next_step);
+    void (*next_step)(Delivery *delivery) = TAKE_PTR(delivery->next_step);
 
     if (!delivery->call || delivery->result < 0)
         delivery_end(delivery);
@@ -178,7 +178,7 @@ static void run_prepare(void *data) {
 static void on_gone(void *userdata) {
     Delivery *delivery = userdata;
 
-    delivery->call = NULL;
+    delivery->call = nullptr;
     if (!delivery->next_step)
         delivery_end(delivery);
     else if (delivery->producer_fd >= 0) {

@@ -16,7 +16,8 @@ typedef struct DeliveryJob {
     void *userdata;
 } DeliveryJob;
 
-/* Takes over the call, which is NULL if its client is gone, and `attached_fd`, which may be -1. */
+/* Takes over the call, which is nullptr if its client is gone, and `attached_fd`, which may be -1.
+ */
 void delivery_start(Control *control, VarlinkCall *call, int attached_fd, const DeliveryJob *job);
 void deliveries_cancel(Control *control);
 

@@ -11,7 +11,7 @@
 
 typedef struct Dump {
     Control *control;
-    VarlinkCall *call; /* NULL if its client is gone before the delivery starts */
+    VarlinkCall *call; /* nullptr if its client is gone before the delivery starts */
     int attached_fd;
     char *recording, *boot_id;
     uint64_t since_wall, until_wall;
@@ -154,7 +154,7 @@ static void on_flushed(void *userdata) {
 static void on_gone(void *userdata) {
     Dump *dump = userdata;
 
-    dump->call = NULL;
+    dump->call = nullptr;
 }
 
 /* The first that runs all the time, or else the first. */
@@ -162,7 +162,7 @@ static const char *default_recording(const Settings *settings) {
     for (size_t i = 0; i < settings->n_recordings; i++)
         if (settings->recordings[i].enabled && settings->recordings[i].every == 0)
             return settings->recordings[i].name;
-    return settings->n_recordings > 0 ? settings->recordings[0].name : NULL;
+    return settings->n_recordings > 0 ? settings->recordings[0].name : nullptr;
 }
 
 static bool dump_check(const Control *control, VarlinkCall *call, const char *name,
@@ -180,7 +180,7 @@ static bool dump_check(const Control *control, VarlinkCall *call, const char *na
 }
 
 void method_dump(VarlinkCall *call, const json_t *parameters, void *userdata) {
-    static const char *const fields[] = {"TACHO_EVENT=dump", NULL};
+    static const char *const fields[] = {"TACHO_EVENT=dump", nullptr};
     _cleanup_close_ int fd = varlink_call_take_fd(call);
     Control *control = userdata;
     Manager *manager = control->manager;
@@ -201,7 +201,7 @@ void method_dump(VarlinkCall *call, const json_t *parameters, void *userdata) {
         .call = call,
         .attached_fd = TAKE_FD(fd),
         .recording = xstrdup(name),
-        .boot_id = boot_id ? xstrdup(boot_id) : NULL,
+        .boot_id = boot_id ? xstrdup(boot_id) : nullptr,
         .since_wall = since_wall,
         .until_wall = MIN(until_wall, now),
         .compress = json_is_true(json_object_get(parameters, "compress")),
@@ -212,6 +212,6 @@ void method_dump(VarlinkCall *call, const json_t *parameters, void *userdata) {
     manager_job_begin(manager);
 
     log_full(LOG_INFO, fields, "user %u dumps from %s", varlink_call_peer(call), name);
-    varlink_call_watch(call, on_gone, NULL, dump);
+    varlink_call_watch(call, on_gone, nullptr, dump);
     rollings_flush(&manager->context, name, on_flushed, dump);
 }

@@ -82,7 +82,7 @@ static void on_listed(void *userdata, WindowList list) {
 static void on_gone(void *userdata) {
     Listing *listing = userdata;
 
-    listing->call = NULL;
+    listing->call = nullptr;
     if (!listing->searching)
         listing_free(listing);
 }

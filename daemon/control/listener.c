@@ -16,7 +16,7 @@
 #include "daemon/control/control.h"
 #include "daemon/control/varlink-message.h"
 
-#define NO_GROUP ((gid_t)-1)
+#define NO_GROUP ((gid_t) - 1)
 
 /* This also keeps the loop from spinning while there is no descriptor to accept with. */
 #define ACCEPTS_PER_SECOND 1000
@@ -25,7 +25,7 @@ struct Listener {
     VarlinkServer *server;
     int fd;
     sd_event_source *source;
-    char *path; /* NULL if the socket is systemd's */
+    char *path; /* nullptr if the socket is systemd's */
     gid_t group;
 };
 
@@ -33,7 +33,7 @@ struct Listener {
 static bool peer_is_in_group(int fd, gid_t group) {
     socklen_t size = 0;
 
-    getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size);
+    getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, nullptr, &size);
 
     _cleanup_free_ gid_t *groups = NEW(gid_t, size / sizeof(gid_t) + 1);
     if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) < 0)
@@ -64,7 +64,7 @@ static int on_connection(sd_event_source *source, int listen_fd, uint32_t events
     const Listener *listener = userdata;
     struct ucred peer;
 
-    _cleanup_close_ int fd = accept4(listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    _cleanup_close_ int fd = accept4(listen_fd, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0)
         return 0;
 
@@ -108,7 +108,7 @@ static int listener_bind(Listener *listener, const char *path, Error *error) {
 }
 
 static int listener_inherit(Listener *listener, int n_fds, Error *error) {
-    if (n_fds != 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true, NULL, 0) <= 0)
+    if (n_fds != 1 || sd_is_socket_unix(SD_LISTEN_FDS_START, SOCK_STREAM, true, nullptr, 0) <= 0)
         return error_set(error, -EINVAL,
                          "the socket unit must pass one socket, a ListenStream= with a path");
 

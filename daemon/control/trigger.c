@@ -7,13 +7,13 @@
 
 typedef struct Request {
     const Triggers *triggers;
-    VarlinkCall *call; /* NULL once its client is gone */
+    VarlinkCall *call; /* nullptr once its client is gone */
 } Request;
 
 static void on_gone(void *userdata) {
     Request *request = userdata;
 
-    request->call = NULL;
+    request->call = nullptr;
 }
 
 static void on_told(void *userdata, const LogbookEntry *entry, const char *failure) {
@@ -69,7 +69,7 @@ static char *reason_cut(const char *given) {
 }
 
 void method_trigger(VarlinkCall *call, const json_t *parameters, void *userdata) {
-    _cleanup_(trigger_settings_done) TriggerSettings settings = {0};
+    _cleanup_(trigger_settings_done) TriggerSettings settings = {};
     const char *given = parameter_text(parameters, "reason");
     Manager *manager = ((Control *)userdata)->manager;
     Error error;
@@ -87,11 +87,11 @@ void method_trigger(VarlinkCall *call, const json_t *parameters, void *userdata)
     Request *request = xmemdup(&(Request){manager->triggers, call}, sizeof(Request));
     IncidentWaiter waiter = {on_told, request, json_is_true(json_object_get(parameters, "wait"))};
 
-    int r = triggers_fire(manager->triggers, &settings, reason, NULL, waiter, &error);
+    int r = triggers_fire(manager->triggers, &settings, reason, nullptr, waiter, &error);
     if (r < 0) {
         control_fail(call, r == -EBUSY ? "Busy" : "Failed", "%s", error.message);
         free(request);
         return;
     }
-    varlink_call_watch(call, on_gone, NULL, request);
+    varlink_call_watch(call, on_gone, nullptr, request);
 }

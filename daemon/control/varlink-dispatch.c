@@ -1,9 +1,12 @@
 #include "daemon/control/varlink-dispatch.h"
 
 #include "common/alloc.h"
-#include "daemon/control/interfaces.h"
 
 #define SERVICE "org.varlink.service"
+
+static const char service_description[] = {
+#embed "org.varlink.service.varlink" suffix(, 0)
+};
 
 static void refuse(VarlinkCall *call, const char *error, const char *key, const char *value) {
     varlink_fail(call, error, json_pack("{s:s}", key, value));
@@ -22,7 +25,7 @@ static void service_get_description(VarlinkCall *call, const json_t *parameters,
     const VarlinkInterface *interface = userdata;
 
     if (streq(name, SERVICE))
-        varlink_reply(call, json_pack("{s:s}", "description", SERVICE_DESCRIPTION));
+        varlink_reply(call, json_pack("{s:s}", "description", service_description));
     else if (streq(name, interface->name))
         varlink_reply(call, json_pack("{s:s}", "description", interface->description));
     else
@@ -30,9 +33,9 @@ static void service_get_description(VarlinkCall *call, const json_t *parameters,
 }
 
 static const VarlinkMethod service_methods[] = {
-    {"GetInfo", service_get_info, {{0}}},
+    {"GetInfo", service_get_info, {{}}},
     {"GetInterfaceDescription", service_get_description, {{"interface", VARLINK_STRING, true}}},
-    {0},
+    {},
 };
 
 static bool value_has_type(const json_t *value, VarlinkType type) {
@@ -55,7 +58,7 @@ static bool value_has_type(const json_t *value, VarlinkType type) {
     return false;
 }
 
-/* The name of one that is unknown, missing or of the wrong type, or NULL. */
+/* The name of one that is unknown, missing or of the wrong type, or nullptr. */
 static const char *find_bad_parameter(const VarlinkMethod *method, json_t *parameters) {
     const VarlinkParameter *known;
     const json_t *value;
@@ -72,7 +75,7 @@ static const char *find_bad_parameter(const VarlinkMethod *method, json_t *param
     for (known = method->parameters; known->name; known++)
         if (known->required && !json_object_get(parameters, known->name))
             return known->name;
-    return NULL;
+    return nullptr;
 }
 
 void varlink_dispatch(const VarlinkInterface *interface, VarlinkCall *call, const char *method,

@@ -4,6 +4,6 @@
 
 #include "daemon/control/varlink-server.h"
 
-/* `parameters` may be NULL. */
+/* `parameters` may be nullptr. */
 void varlink_dispatch(const VarlinkInterface *interface, VarlinkCall *call, const char *method,
                       json_t *parameters, void *userdata);

@@ -22,7 +22,7 @@ void varlink_input_done(VarlinkInput *input) {
 
 ssize_t varlink_input_receive(VarlinkInput *input, int socket_fd) {
     Buffer *bytes = &input->bytes;
-    FdControl control = {0};
+    FdControl control = {};
 
     if (input->start > 0) {
         bytes->size -= input->start;
@@ -64,7 +64,7 @@ int varlink_input_take(VarlinkInput *input, size_t size_max, json_t **ret) {
         return 0;
 
     _cleanup_json_ json_t *message =
-        json_loadb(bytes + input->start, size, JSON_REJECT_DUPLICATES, NULL);
+        json_loadb(bytes + input->start, size, JSON_REJECT_DUPLICATES, nullptr);
     input->start = ++input->searched;
     if (!json_is_object(message))
         return -EBADMSG;
@@ -86,7 +86,7 @@ void varlink_message_put(Buffer *output, const json_t *message) {
 ssize_t varlink_send(int socket_fd, const void *data, size_t size, int fd) {
     struct iovec bytes = {(void *)data, size};
     struct msghdr message = {.msg_iov = &bytes, .msg_iovlen = 1};
-    FdControl control = {.space = {0}};
+    FdControl control = {.space = {}};
 
     if (fd >= 0) {
         control.header = (struct cmsghdr){

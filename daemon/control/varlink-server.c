@@ -19,7 +19,7 @@
 typedef struct Connection Connection;
 
 struct VarlinkCall {
-    Connection *connection; /* NULL between calls */
+    Connection *connection; /* nullptr between calls */
     bool more, oneway;
     bool continued; /* `drained` is due */
     void (*gone)(void *userdata);
@@ -110,7 +110,7 @@ static int connection_dispatch(Connection *connection, json_t *message) {
 
 /* At most one call for each turn of the event loop, so that none of its other work starves. */
 static int connection_read(Connection *connection) {
-    _cleanup_json_ json_t *message = NULL;
+    _cleanup_json_ json_t *message = nullptr;
 
     int r = varlink_input_take(&connection->input, VARLINK_CALL_SIZE_MAX, &message);
     if (r == 0) {
@@ -259,7 +259,7 @@ static void call_send(VarlinkCall *call, const json_t *reply) {
 }
 
 void varlink_continue(VarlinkCall *call, json_t *parameters) {
-    _cleanup_json_ json_t *reply = reply_new(NULL, parameters);
+    _cleanup_json_ json_t *reply = reply_new(nullptr, parameters);
 
     if (!varlink_call_wants_more(call))
         return;
@@ -274,16 +274,16 @@ void varlink_fail(VarlinkCall *call, const char *error, json_t *parameters) {
 
     call_send(call, reply);
     closep(&call->connection->input.fd);
-    *call = (VarlinkCall){0};
+    *call = (VarlinkCall){};
 }
 
 void varlink_reply(VarlinkCall *call, json_t *parameters) {
-    varlink_fail(call, NULL, parameters);
+    varlink_fail(call, nullptr, parameters);
 }
 
 void varlink_turn_away(int fd, const char *error, json_t *parameters) {
     _cleanup_json_ json_t *reply = reply_new(error, parameters);
-    _cleanup_(buffer_done) Buffer output = {0};
+    _cleanup_(buffer_done) Buffer output = {};
 
     varlink_message_put(&output, reply);
     varlink_send(fd, output.data, output.size, -1);

@@ -44,7 +44,7 @@ typedef struct VarlinkMethod {
 typedef struct VarlinkInterface {
     const char *name;
     const char *description;
-    const VarlinkMethod *methods; /* ends with a NULL name */
+    const VarlinkMethod *methods; /* ends with a nullptr name */
 } VarlinkInterface;
 
 VarlinkServer *varlink_server_new(sd_event *loop, const VarlinkInterface *interface,
@@ -64,7 +64,7 @@ bool varlink_call_wants_more(const VarlinkCall *call);
 /* The descriptor that the client attached, or -1. */
 int varlink_call_take_fd(VarlinkCall *call);
 
-/* For a call that is answered later. `gone` ends it; `drained`, which may be NULL, follows a
+/* For a call that is answered later. `gone` ends it; `drained`, which may be nullptr, follows a
  * varlink_continue() once the socket has taken all of it. */
 void varlink_call_watch(VarlinkCall *call, void (*gone)(void *userdata),
                         void (*drained)(void *userdata), void *userdata);

@@ -35,7 +35,7 @@ static int cut_produce(void *userdata, int out_fd, FinishResult *ret, Error *err
 
 int incident_file_save(const char *root, const LogbookEntry *entry, const WindowList *windows,
                        const Buffer *notes, Error *error) {
-    _cleanup_(excerpt_done) Excerpt excerpt = {0};
+    _cleanup_(excerpt_done) Excerpt excerpt = {};
 
     excerpt_open(&excerpt, root, windows, entry->since_wall, entry->until_wall);
     const ExcerptBoot *boot = excerpt_find_boot(&excerpt, entry->boot_id);
@@ -46,7 +46,7 @@ int incident_file_save(const char *root, const LogbookEntry *entry, const Window
                          "the recording %s has nothing of that time; see 'tacho status'",
                          entry->recording);
     if (excerpt.n_unreadable > 0)
-        on_warning(NULL, excerpt.unreadable.message);
+        on_warning(nullptr, excerpt.unreadable.message);
 
     _cleanup_free_ char **paths = excerpt_paths(&excerpt, boot);
     Cut cut = {paths,

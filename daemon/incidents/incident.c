@@ -41,7 +41,7 @@ struct Incident {
 
 typedef struct LogbookJob {
     IncidentDesk *desk;
-    Incident *incident; /* the one that it notes for the first time, or NULL */
+    Incident *incident; /* the one that it notes for the first time, or nullptr */
     char *text;
     Error error;
 } LogbookJob;
@@ -62,7 +62,7 @@ static void incident_log(const Incident *incident, int level, const char *event,
                         *trigger_field = xasprintf("TACHO_TRIGGER=%s", entry->trigger),
                         *recording_field = xasprintf("TACHO_RECORDING=%s", entry->recording),
                         *path_field = xasprintf("TACHO_FILE=%s", path);
-    const char *fields[] = {event_field, trigger_field, recording_field, path_field, NULL};
+    const char *fields[] = {event_field, trigger_field, recording_field, path_field, nullptr};
 
     log_full(level, fields, "trigger %s %s %s", entry->trigger, verb, text ?: path);
 }
@@ -86,7 +86,7 @@ static void logbook_job_done(void *data) {
     if (*job->error.message)
         log_warning("%s; a restart would forget the latest incidents", job->error.message);
     if (job->incident && !job->incident->waiter.until_saved)
-        incident_tell(job->incident, NULL);
+        incident_tell(job->incident, nullptr);
     free(job->text);
     manager_job_end(job->desk->manager);
 }
@@ -140,7 +140,7 @@ static void incident_close(Incident *incident) {
     incident->entry->closed = true;
     json_decref(TAKE_PTR(incident->entry->readings));
     incident_free(incident);
-    desk_write_logbook(desk, NULL);
+    desk_write_logbook(desk, nullptr);
 }
 
 static void save_run(void *data) {
@@ -166,10 +166,10 @@ static void save_done(void *data) {
 
     free(TAKE_STRUCT(incident->windows).windows);
     buffer_done(&incident->notes);
-    incident_tell(incident, incident->result < 0 ? incident->error.message : NULL);
+    incident_tell(incident, incident->result < 0 ? incident->error.message : nullptr);
 
     if (incident->result >= 0) {
-        incident_log(incident, LOG_NOTICE, "incident-saved", "saved", NULL);
+        incident_log(incident, LOG_NOTICE, "incident-saved", "saved", nullptr);
         incident_close(incident);
     } else if (incident->result == -ENODATA || incident->n_failures >= FAILURES_MAX) {
         incident_log(incident, LOG_ERR, "incident-lost", "saved nothing:", incident->error.message);
@@ -241,7 +241,7 @@ int incident_open(IncidentDesk *desk, const TriggerSettings *trigger, const char
                   json_t *readings, IncidentWaiter waiter, Error *error) {
     uint64_t now = clock_wall();
 
-    if (incident_desk_count(desk, NULL) >= INCIDENTS_OPEN_MAX)
+    if (incident_desk_count(desk, nullptr) >= INCIDENTS_OPEN_MAX)
         return error_set(error, -EBUSY, "%d incidents are under way already; wait for one to end",
                          INCIDENTS_OPEN_MAX);
     int r = desk_start_worker(desk, error);
@@ -327,5 +327,5 @@ const char *incident_desk_error(const IncidentDesk *desk, const char *trigger) {
     LL_FOREACH(desk->open, incident)
         if (incident->n_failures > 0 && strcasecmp(incident->entry->trigger, trigger) == 0)
             return incident->failure.message;
-    return NULL;
+    return nullptr;
 }

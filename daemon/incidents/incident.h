@@ -20,7 +20,7 @@ typedef struct IncidentDesk {
     char *boot_id;
 } IncidentDesk;
 
-/* Told once, with a NULL `failure` if all is well. */
+/* Told once, with a nullptr `failure` if all is well. */
 typedef struct IncidentWaiter {
     void (*tell)(void *userdata, const LogbookEntry *entry, const char *failure);
     void *userdata;
@@ -37,13 +37,13 @@ void incident_desk_apply_rates(IncidentDesk *desk);
 /* Saves the open incidents now, with as much of their After= as there has been. */
 void incident_desk_wind_down(IncidentDesk *desk);
 
-/* Of one trigger, or with NULL of all. */
+/* Of one trigger, or with nullptr of all. */
 unsigned incident_desk_count(const IncidentDesk *desk, const char *trigger);
 
-/* Why an open incident could not be saved so far, or NULL. */
+/* Why an open incident could not be saved so far, or nullptr. */
 const char *incident_desk_error(const IncidentDesk *desk, const char *trigger);
 
-/* `readings` may be NULL, and `waiter` all zeros. */
+/* `readings` may be nullptr, and `waiter` all zeros. */
 int incident_open(IncidentDesk *desk, const TriggerSettings *trigger, const char *reason,
                   json_t *readings, IncidentWaiter waiter, Error *error);
 

@@ -25,7 +25,7 @@ void logbook_done(Logbook *logbook) {
         entry_free(logbook->entries[i]);
     free(logbook->entries);
     u64map_done(&logbook->by_start);
-    *logbook = (Logbook){0};
+    *logbook = (Logbook){};
 }
 
 const LogbookEntry *logbook_find(const Logbook *logbook, uint64_t since_wall) {
@@ -47,7 +47,7 @@ LogbookEntry *logbook_add(Logbook *logbook, LogbookEntry entry) {
 }
 
 uint64_t *logbook_firings(const Logbook *logbook, const char *trigger, size_t *ret_n) {
-    uint64_t *firings = NULL;
+    uint64_t *firings = nullptr;
 
     *ret_n = 0;
     for (size_t i = 0; i < logbook->n_entries; i++)
@@ -95,7 +95,7 @@ char *logbook_format(const Logbook *logbook) {
 static bool logbook_take_json(Logbook *logbook, json_t *object) {
     const char *trigger, *reason, *recording, *boot_id;
     json_int_t fired, since, until, frequency;
-    json_t *readings = NULL;
+    json_t *readings = nullptr;
     int closed;
 
     if (json_unpack(object, "{ss ss ss ss sI sI sI sI sb s?o}", "trigger", &trigger, "reason",
@@ -116,7 +116,7 @@ static char *logbook_path(const char *root) {
 
 int logbook_load(Logbook *logbook, const char *root, Error *error) {
     _cleanup_free_ char *path = logbook_path(root);
-    _cleanup_(buffer_done) Buffer text = {0};
+    _cleanup_(buffer_done) Buffer text = {};
     json_t *object;
     size_t i;
 
@@ -124,7 +124,7 @@ int logbook_load(Logbook *logbook, const char *root, Error *error) {
     if (r < 0)
         return r == -ENOENT ? 0 : error_set(error, r, "cannot read %s: %m", path);
 
-    _cleanup_json_ json_t *entries = json_loadb((char *)text.data, text.size, 0, NULL);
+    _cleanup_json_ json_t *entries = json_loadb((char *)text.data, text.size, 0, nullptr);
     bool whole = json_is_array(entries);
     json_array_foreach(entries, i, object)
         whole &= logbook_take_json(logbook, object);

@@ -12,7 +12,7 @@
 
 typedef struct LogbookEntry {
     char *trigger, *reason, *recording, *boot_id;
-    json_t *readings; /* until it is closed; may be NULL */
+    json_t *readings; /* until it is closed; may be nullptr */
     uint64_t fired_wall;
     uint64_t since_wall, until_wall; /* the first also names its file */
     uint64_t frequency;
@@ -29,7 +29,7 @@ typedef struct Logbook {
 /* Takes over the entry's members, and moves its start to a millisecond that no other has. */
 LogbookEntry *logbook_add(Logbook *logbook, LogbookEntry entry);
 
-/* NULL if no incident starts then. */
+/* nullptr if no incident starts then. */
 const LogbookEntry *logbook_find(const Logbook *logbook, uint64_t since_wall);
 
 /* When the trigger fired, oldest first. */

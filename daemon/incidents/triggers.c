@@ -13,7 +13,7 @@
 typedef struct Trigger {
     Triggers *owner;
     TriggerSettings settings;
-    Watch *watch; /* NULL if only clients fire it, or it is disabled */
+    Watch *watch; /* nullptr if only clients fire it, or it is disabled */
     uint64_t n_fired;
     bool held_back; /* and has said so since it last fired */
     struct Trigger *next;
@@ -58,7 +58,7 @@ int triggers_fire(Triggers *triggers, const TriggerSettings *settings, const cha
 }
 
 static void on_condition(void *userdata, const char *reason, json_t *readings) {
-    static const char *const fields[] = {"TACHO_EVENT=incident-skipped", NULL};
+    static const char *const fields[] = {"TACHO_EVENT=incident-skipped", nullptr};
     Trigger *trigger = userdata;
     Error error;
 
@@ -66,7 +66,7 @@ static void on_condition(void *userdata, const char *reason, json_t *readings) {
     if (incident_desk_count(&trigger->owner->desk, trigger->settings.name) > 0)
         return;
 
-    if (triggers_fire(trigger->owner, &trigger->settings, reason, readings, (IncidentWaiter){0},
+    if (triggers_fire(trigger->owner, &trigger->settings, reason, readings, (IncidentWaiter){},
                       &error) < 0 &&
         !TAKE_VALUE(trigger->held_back, true))
         log_full(LOG_NOTICE, fields, "%s, but %s", reason, error.message);
@@ -146,7 +146,7 @@ const IncidentDesk *triggers_desk(const Triggers *triggers) {
 static const char *trigger_error(const Trigger *trigger) {
     return incident_desk_error(&trigger->owner->desk, trigger->settings.name)
                ?: trigger->watch ? watch_error(trigger->watch)
-                                 : NULL;
+                                 : nullptr;
 }
 
 static const char *trigger_state(const Trigger *trigger) {

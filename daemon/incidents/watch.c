@@ -52,7 +52,7 @@ static void watch_step(Watch *watch);
 static const char *watch_scope(const Watch *watch) {
     const Sampling *scope = &watch->trigger->sampling;
 
-    return scope->unit ?: scope->cgroup && !streq(scope->cgroup, "/") ? scope->cgroup : NULL;
+    return scope->unit ?: scope->cgroup && !streq(scope->cgroup, "/") ? scope->cgroup : nullptr;
 }
 
 static bool watch_counts_kills(const Watch *watch) {
@@ -104,7 +104,7 @@ static int probe_open(Probe *probe, Watch *watch, int cgroup_fd, Error *error) {
 static uint64_t witness_ask(Watch *watch) {
     GaugeReading reading;
 
-    if (watch->witness.gauge.fd < 0 || gauge_read(&watch->witness.gauge, &reading, NULL) < 0) {
+    if (watch->witness.gauge.fd < 0 || gauge_read(&watch->witness.gauge, &reading, nullptr) < 0) {
         probe_close(&watch->witness);
         return 0;
     }
@@ -124,14 +124,14 @@ static void watch_parent(Watch *watch, int cgroup_fd, const char *path) {
 
     sd_event_add_inotify_fd(watch->loop, &watch->changes, parent, IN_CREATE | IN_DELETE, on_change,
                             watch);
-    if (watch_counts_kills(watch) && probe_open(&watch->witness, watch, parent, NULL) >= 0)
+    if (watch_counts_kills(watch) && probe_open(&watch->witness, watch, parent, nullptr) >= 0)
         witness_ask(watch);
 }
 
 /* Returns 1 if the gauge is open, and 0 while there is no such cgroup. */
 static int watch_attach(Watch *watch, Error *error) {
     const Sampling *scope = &watch->trigger->sampling;
-    _cleanup_free_ char *found = NULL;
+    _cleanup_free_ char *found = nullptr;
 
     const char *name = watch_scope(watch);
     if (!name)
@@ -163,7 +163,7 @@ static int watch_attach(Watch *watch, Error *error) {
 
 static void watch_detach(Watch *watch) {
     probe_close(&watch->own);
-    watch->rule = (Rule){0};
+    watch->rule = (Rule){};
 }
 
 static char *watch_reason(const Watch *watch) {
@@ -236,13 +236,13 @@ static void watch_rest(Watch *watch) {
 
     /* A share over the whole of a long sleep would say nothing of the present. */
     if (!watch_counts_kills(watch))
-        watch->rule = (Rule){0};
+        watch->rule = (Rule){};
     timer_stop(watch->timer);
 }
 
 static void watch_step(Watch *watch) {
     uint64_t kills_nearby = witness_ask(watch);
-    Error error = {0};
+    Error error = {};
 
     int r = watch->own.gauge.fd >= 0 ? watch_read(watch, kills_nearby, &error) : 0;
     if (r == 0) {
@@ -252,7 +252,7 @@ static void watch_step(Watch *watch) {
     }
 
     if (r >= 0)
-        error = (Error){0};
+        error = (Error){};
     else if (!streq(error.message, watch->error.message))
         log_warning("trigger %s cannot watch %s: %s", watch->trigger->name,
                     watch_scope(watch) ?: "the host", error.message);
@@ -302,5 +302,5 @@ const char *watch_state(const Watch *watch) {
 }
 
 const char *watch_error(const Watch *watch) {
-    return *watch->error.message ? watch->error.message : NULL;
+    return *watch->error.message ? watch->error.message : nullptr;
 }

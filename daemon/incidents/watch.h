@@ -21,5 +21,5 @@ void watch_free(Watch *watch);
 /* "notified", "polling", "waiting" for its unit or cgroup, or "failing". */
 const char *watch_state(const Watch *watch);
 
-/* NULL unless it is failing. */
+/* nullptr unless it is failing. */
 const char *watch_error(const Watch *watch);

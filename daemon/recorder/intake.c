@@ -11,7 +11,7 @@ typedef struct Chain {
     Window *window;
     Process *process;
     uint64_t time;
-    const Message *message; /* from the unwinder in the kernel, or NULL */
+    const Message *message; /* from the unwinder in the kernel, or nullptr */
     uint64_t *words;
     size_t n_words;
 } Chain;
@@ -29,7 +29,7 @@ static size_t sample_frames(const RecordSample *sample, uint64_t marker, const u
     while (first + n < sample->n_chain && !is_marker(sample->chain[first + n]))
         n++;
 
-    *ret = n > 0 ? sample->chain + first : NULL;
+    *ret = n > 0 ? sample->chain + first : nullptr;
     return MIN(n, CHAIN_MAX / 2 - 2);
 }
 
@@ -114,7 +114,7 @@ static void intake_store(Recording *recording, Record *record, uint64_t fields,
     Thread *thread = process_table_resolve(&recording->recorder->tracker->processes, record);
     Chain chain = {
         .window = output->window,
-        .process = thread ? thread->process : NULL,
+        .process = thread ? thread->process : nullptr,
         .time = record->time,
         .message = message,
         .words = recording->recorder->chain,
@@ -159,7 +159,7 @@ void intake_wait(void *userdata, Record *record, WaitKind kind, UnwindEnd end) {
     record->id = recording->plan.events.n_events + 1 + kind;
     if (recording->sampling.stacks != STACKS_NONE)
         intake_count_stack(recording, end, record->time);
-    intake_store(recording, record, waiting_fields(recording), NULL);
+    intake_store(recording, record, waiting_fields(recording), nullptr);
 }
 
 void intake_handle(void *userdata, Record *record, size_t event) {
@@ -167,7 +167,7 @@ void intake_handle(void *userdata, Record *record, size_t event) {
 
     record->id = event + 1;
     if (record->type == PERF_RECORD_SAMPLE)
-        intake_sample(recording, record, NULL);
+        intake_sample(recording, record, nullptr);
     else if (record->type == PERF_RECORD_LOST)
         recording->quality.total[COUNTER_LOST] += record->lost;
     else if (record->type == PERF_RECORD_THROTTLE || record->type == PERF_RECORD_UNTHROTTLE) {

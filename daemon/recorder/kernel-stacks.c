@@ -70,7 +70,7 @@ static void kernel_stacks_give_up(Recording *recording, Error *why) {
     error_prefix(why, "unwinding from stack copies");
     strv_append(&recording->plan.fallbacks, why->message);
     if (recording->output.window)
-        output_remark(recording, 0, "fallback", why->message, NULL);
+        output_remark(recording, 0, "fallback", why->message, nullptr);
 }
 
 int kernel_stacks_open(Recording *recording, Error *error) {

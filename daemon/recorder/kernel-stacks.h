@@ -7,7 +7,7 @@
 #include "daemon/recorder/recorder.h"
 
 typedef struct KernelStacks {
-    int *gates; /* for each event, or -1; NULL if the recording does without */
+    int *gates; /* for each event, or -1; nullptr if the recording does without */
     Outlet *outlet;
     uint64_t n_copies;
 } KernelStacks;

@@ -51,7 +51,7 @@ static void output_job_done(void *userdata, const SpoolJob *job) {
     else if (output->failing && !output->close_failing &&
              ++output->n_good_writes >= GOOD_WRITES_TO_RESUME) {
         output->failing = false;
-        output_notify(recording, RECORDING_WRITE_RESUMED, NULL);
+        output_notify(recording, RECORDING_WRITE_RESUMED, nullptr);
     }
 }
 
@@ -141,11 +141,11 @@ void output_start_window(Recording *recording, uint64_t time) {
 
     output_put_identity(recording);
     STRV_FOREACH(line, recording->plan.fallbacks)
-        output_remark(recording, 0, "fallback", *line, NULL);
+        output_remark(recording, 0, "fallback", *line, nullptr);
     if (recording->factor != 1) {
         _cleanup_free_ char *line =
             xasprintf("sampling at %.3g times the rate that was set", recording->factor);
-        output_remark(recording, time, "rate", line, NULL);
+        output_remark(recording, time, "rate", line, nullptr);
     }
     if (recording->topdown)
         topdown_meter_put_plan(recording->topdown, &output->window->batch.notes);
@@ -163,7 +163,7 @@ static void output_put_notes(Recording *recording, uint64_t time, bool last) {
     Output *output = &recording->output;
     Buffer *notes = &output->window->batch.notes;
     uint64_t *total = recording->quality.total;
-    TapTotals taps = {0};
+    TapTotals taps = {};
 
     symbol_picker_put(output->window->symbols, last, notes);
     if (recording->topdown)
@@ -185,12 +185,12 @@ static void output_put_notes(Recording *recording, uint64_t time, bool last) {
 }
 
 void output_flush_records(Recording *recording) {
-    output_submit(recording, (SpoolJob){0}, 0);
+    output_submit(recording, (SpoolJob){}, 0);
 }
 
 void output_flush(Recording *recording, uint64_t time) {
     output_put_notes(recording, time, false);
-    output_submit(recording, (SpoolJob){0}, time);
+    output_submit(recording, (SpoolJob){}, time);
 }
 
 void output_end_window(Recording *recording, uint64_t time) {

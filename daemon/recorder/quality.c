@@ -22,7 +22,7 @@ void quality_put(Quality *quality, uint64_t time, Buffer *notes) {
     _cleanup_json_ json_t *gains = json_object();
 
     for (Counter i = 0; i < COUNTER_COUNT; i++) {
-        _cleanup_free_ char *cut = NULL;
+        _cleanup_free_ char *cut = nullptr;
 
         if (quality->total[i] <= quality->noted[i])
             continue;

@@ -48,7 +48,7 @@ struct Recorder {
 
 typedef struct Output {
     Spool *spool;
-    Window *window; /* NULL once the last is closed */
+    Window *window; /* nullptr once the last is closed */
     uint64_t start, deadline;
     bool cut_wanted, host_changed;
 

@@ -95,5 +95,5 @@ void recording_remark(Recording *recording, const char *kind, const char *messag
 
 void recording_status(const Recording *recording, RecordingStatus *ret);
 
-/* The latest level 1 shares of each core PMU; NULL if topdown is off. */
+/* The latest level 1 shares of each core PMU; nullptr if topdown is off. */
 json_t *recording_topdown(Recording *recording);

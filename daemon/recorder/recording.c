@@ -155,12 +155,12 @@ int recording_start(Recorder *recorder, const RecordingRequest *request, Recordi
     recording->recorder = recorder;
     recording->slot = slot;
     recording->factor = 1;
-    recording->name = request->name ? xstrdup(request->name) : NULL;
+    recording->name = request->name ? xstrdup(request->name) : nullptr;
     sampling_copy(&recording->sampling, request->sampling);
     recording->request = *request;
     recording->request.name = recording->name;
     recording->request.sampling = &recording->sampling;
-    recording->request.command_line = NULL;
+    recording->request.command_line = nullptr;
 
     r = recording_open(recording, request->command_line, error);
     if (r < 0)
@@ -176,7 +176,7 @@ static void recording_stopped(void *userdata) {
     const char *message = recording->output.last_error.message;
 
     recording->request.notify(recording->request.userdata, RECORDING_STOPPED,
-                              *message ? message : NULL);
+                              *message ? message : nullptr);
 }
 
 /* Takes all that the tap still holds, and returns the time at which it had stopped. */
@@ -198,7 +198,7 @@ void recording_stop(Recording *recording) {
 
     recording_close_events(recording);
     recording_close_programs(recording);
-    recording->recorder->recordings[recording->slot] = NULL;
+    recording->recorder->recordings[recording->slot] = nullptr;
 }
 
 void recording_flush(Recording *recording, void (*done)(void *userdata), void *userdata) {
@@ -265,7 +265,7 @@ void recording_follow_cpus(Recording *recording) {
     _cleanup_free_ char *line = xasprintf("the online CPUs are now %s", cpus);
     Error error;
 
-    output_remark(recording, clock_now(), "cpus", line, NULL);
+    output_remark(recording, clock_now(), "cpus", line, nullptr);
     recording->output.host_changed = recording->output.cut_wanted = true;
 
     Tap *taps[RECORDING_TAPS_MAX];
@@ -287,14 +287,14 @@ void recording_tend(Recording *recording, uint64_t time) {
     waiting_tend(recording, time);
     if (r > 0)
         output_remark(recording, time, "gap", "sampling had stopped on a CPU and was restarted",
-                      NULL);
+                      nullptr);
 
     /* The owner may stop the recording when it gets any news. */
     output_tend(recording, time);
     if (recording->output.window && r < 0)
         recording_end(recording, RECORDING_FAILED, error.message);
     else if (recording->output.window && scope_is_empty(&recording->scope))
-        recording_end(recording, RECORDING_TARGET_GONE, NULL);
+        recording_end(recording, RECORDING_TARGET_GONE, nullptr);
 }
 
 const char *recording_unwinder_name(const Recording *recording) {
@@ -306,7 +306,7 @@ const char *recording_unwinder_name(const Recording *recording) {
 }
 
 json_t *recording_topdown(Recording *recording) {
-    return recording->topdown ? topdown_meter_shares(recording->topdown) : NULL;
+    return recording->topdown ? topdown_meter_shares(recording->topdown) : nullptr;
 }
 
 void recording_status(const Recording *recording, RecordingStatus *ret) {

@@ -13,7 +13,7 @@ static int no_such_process(pid_t pid, Error *error) {
 
 /* Samples carry ids from whichever hierarchy has the perf_event controller. */
 static int check_cgroup_hierarchy(Error *error) {
-    _cleanup_free_ char *cgroups = NULL;
+    _cleanup_free_ char *cgroups = nullptr;
 
     if (sysroot_read(&cgroups, "/proc/self/cgroup") == 0 && strstr(cgroups, "perf_event:"))
         return error_set(error, -EOPNOTSUPP,
@@ -24,8 +24,8 @@ static int check_cgroup_hierarchy(Error *error) {
 
 /* The threads of the chosen processes and of their descendants. */
 static int list_family_threads(const Sampling *sampling, PidList *threads, Error *error) {
-    _cleanup_(pid_list_done) PidList all = {0};
-    _cleanup_(u64map_done) U64Map parents = {0}, chosen = {0};
+    _cleanup_(pid_list_done) PidList all = {};
+    _cleanup_(u64map_done) U64Map parents = {}, chosen = {};
     pid_t pid, parent;
 
     for (size_t i = 0; i < sampling->n_pids; i++) {
@@ -110,12 +110,12 @@ void scope_done(Scope *scope) {
         process_table_unwatch(&scope->tracker->processes, scope->watcher);
     tap_free(scope->tracking);
     pid_list_done(&scope->threads);
-    *scope = (Scope){0};
+    *scope = (Scope){};
 }
 
 bool scope_is_outdated(const Scope *scope) {
-    _cleanup_(pid_list_done) PidList now = {0};
-    _cleanup_(u64map_done) U64Map known = {0};
+    _cleanup_(pid_list_done) PidList now = {};
+    _cleanup_(u64map_done) U64Map known = {};
 
     if (!scope->tracking || scope->target.on_exec)
         return false;
@@ -123,7 +123,7 @@ bool scope_is_outdated(const Scope *scope) {
     for (size_t i = 0; i < scope->threads.n_pids; i++)
         u64map_put(&known, scope->threads.pids[i], true);
 
-    list_family_threads(scope->sampling, &now, NULL);
+    list_family_threads(scope->sampling, &now, nullptr);
     for (size_t i = 0; i < now.n_pids; i++)
         if (!u64map_get(&known, now.pids[i]))
             return true;
@@ -142,7 +142,7 @@ static bool scope_has_process(Scope *scope, const Record *sample) {
     if (!process) {
         const Thread *thread = process_table_resolve(table, sample);
 
-        process = thread ? thread->process : NULL;
+        process = thread ? thread->process : nullptr;
     }
     return process && (process->watchers >> scope->watcher & 1);
 }

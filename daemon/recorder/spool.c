@@ -48,7 +48,7 @@ int spool_new(sd_event *loop, const SpoolConfig *config, PerfHeader *header, Spo
     spool->config = *config;
     spool->header = TAKE_STRUCT(*header);
     spool->fd = -1;
-    spool->packer = config->compress ? packer_new() : NULL;
+    spool->packer = config->compress ? packer_new() : nullptr;
     *ret = TAKE_PTR(spool);
     return 0;
 }
@@ -66,7 +66,7 @@ void spool_free(Spool *spool) {
 }
 
 static int spool_describe_host(Spool *spool, const SpoolJob *job, Error *error) {
-    HostInfo host = {0};
+    HostInfo host = {};
 
     if (spool->described > 0 && !job->host_changed &&
         job->window < spool->described + HOST_INFO_LIFETIME)
@@ -120,7 +120,7 @@ static int spool_append(Spool *spool, SpoolJob *job) {
 
 static void spool_close(Spool *spool, SpoolJob *job) {
     const SpoolConfig *config = &spool->config;
-    Error *error = job->written ? &job->error : NULL; /* the first failure says most */
+    Error *error = job->written ? &job->error : nullptr; /* the first failure says most */
 
     journal_free(TAKE_PTR(spool->journal));
     if (spool->fd >= 0)
@@ -193,7 +193,7 @@ void spool_collect(Spool *spool) {
 }
 
 void spool_barrier(Spool *spool, void (*done)(void *userdata), void *userdata) {
-    worker_submit(spool->worker, NULL, done, userdata);
+    worker_submit(spool->worker, nullptr, done, userdata);
 }
 
 bool spool_is_full(const Spool *spool) {

@@ -17,7 +17,7 @@ static void waiting_reach(void *userdata, uint64_t time) {
 static bool waiting_find_cgroup(Recording *recording) {
     const Sampling *sampling = &recording->sampling;
     Waiting *waiting = &recording->waiting;
-    _cleanup_free_ char *path = NULL;
+    _cleanup_free_ char *path = nullptr;
     struct stat status;
 
     /* The directory of a cgroup that has been removed is empty. */
@@ -88,7 +88,7 @@ void waiting_survey(Recording *recording, uint64_t time) {
         _cleanup_free_ char *line =
             xasprintf("cannot look for threads that are still waiting: %s", strerror(-r));
 
-        output_remark(recording, time, "gap", line, NULL);
+        output_remark(recording, time, "gap", line, nullptr);
     }
 }
 

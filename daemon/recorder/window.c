@@ -146,7 +146,7 @@ static void window_need_cgroup(Window *window, uint64_t id) {
 
 /* perf drops whatever it has at an address, a module too, when told that a symbol there is gone. */
 static void window_retire_kernel_regions(Window *window) {
-    U64Map kept = {0};
+    U64Map kept = {};
 
     U64MAP_FOREACH(entry, &window->kernel_regions) {
         const KernelRegion *now =
@@ -291,7 +291,7 @@ bool window_learn_user(Window *window, Process *process, uint64_t address, uint6
 }
 
 void window_prune(Window *window) {
-    U64Map kept = {0};
+    U64Map kept = {};
 
     if (window->processes.count <= 2 * window->n_processes_pruned)
         return;

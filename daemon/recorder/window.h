@@ -35,7 +35,7 @@ Window *window_new(Tracker *tracker, uint64_t start);
 void window_free(Window *window);
 
 /* Call these for a sample in this order: its task, each of its addresses, then the sample itself.
- * `thread` may be NULL. For a return address, pass the byte before it. */
+ * `thread` may be nullptr. For a return address, pass the byte before it. */
 void window_need_task(Window *window, const Record *sample, const Thread *thread);
 void window_learn_kernel(Window *window, uint64_t address);
 bool window_learn_user(Window *window, Process *process, uint64_t address, uint64_t time);

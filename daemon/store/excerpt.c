@@ -35,7 +35,7 @@ ExcerptBoot *excerpt_find_boot(const Excerpt *excerpt, const char *id) {
     for (size_t i = excerpt->n_boots; i-- > 0;)
         if (streq(excerpt->boots[i].id, id))
             return &excerpt->boots[i];
-    return NULL;
+    return nullptr;
 }
 
 static void excerpt_add(Excerpt *excerpt, const ExcerptFile *file) {
@@ -53,7 +53,7 @@ static void excerpt_add(Excerpt *excerpt, const ExcerptFile *file) {
 
 void excerpt_open(Excerpt *excerpt, const char *root, const WindowList *list, uint64_t since_wall,
                   uint64_t until_wall) {
-    *excerpt = (Excerpt){0};
+    *excerpt = (Excerpt){};
 
     for (size_t i = 0; i < list->n_windows; i++) {
         const ListedWindow *window = &list->windows[i];
@@ -85,7 +85,7 @@ void excerpt_done(Excerpt *excerpt) {
         file_done(&excerpt->files[i]);
     free(excerpt->files);
     free(excerpt->boots);
-    *excerpt = (Excerpt){0};
+    *excerpt = (Excerpt){};
 }
 
 char **excerpt_paths(const Excerpt *excerpt, const ExcerptBoot *boot) {
@@ -98,23 +98,23 @@ char **excerpt_paths(const Excerpt *excerpt, const ExcerptBoot *boot) {
 }
 
 static char *file_start_reason(const ExcerptFile *file) {
-    _cleanup_(reader_freep) Reader *reader = NULL;
+    _cleanup_(reader_freep) Reader *reader = nullptr;
     size_t offset = 0;
     Error error;
     Note note;
 
     if (reader_open(file->path, &reader, &error) < 0)
-        return NULL;
+        return nullptr;
 
     while (note_next(reader_notes(reader), &offset, &note) > 0) {
-        _cleanup_json_ json_t *remark = note.type == NOTE_REMARK ? note_to_json(&note) : NULL;
+        _cleanup_json_ json_t *remark = note.type == NOTE_REMARK ? note_to_json(&note) : nullptr;
         const char *kind, *message;
 
         if (json_unpack(remark, "{s:s, s:s}", "kind", &kind, "message", &message) == 0 &&
             streq(kind, REMARK_STARTED))
             return xstrdup(message);
     }
-    return NULL;
+    return nullptr;
 }
 
 char *excerpt_start_reason(const Excerpt *excerpt, uint64_t start_wall) {
@@ -124,5 +124,5 @@ char *excerpt_start_reason(const Excerpt *excerpt, uint64_t start_wall) {
         if (MAX(start, start_wall) - MIN(start, start_wall) < NSEC_PER_MSEC)
             return file_start_reason(&excerpt->files[i]);
     }
-    return NULL;
+    return nullptr;
 }

@@ -33,11 +33,11 @@ void excerpt_open(Excerpt *excerpt, const char *root, const WindowList *list, ui
                   uint64_t until_wall);
 void excerpt_done(Excerpt *excerpt);
 
-/* NULL if the excerpt has nothing of that boot. */
+/* nullptr if the excerpt has nothing of that boot. */
 ExcerptBoot *excerpt_find_boot(const Excerpt *excerpt, const char *id);
 
-/* Ends with NULL. Free only the array. */
+/* Ends with nullptr. Free only the array. */
 char **excerpt_paths(const Excerpt *excerpt, const ExcerptBoot *boot);
 
-/* Why recording began at this time after a gap, as the file there tells it; or NULL. */
+/* Why recording began at this time after a gap, as the file there tells it; or nullptr. */
 char *excerpt_start_reason(const Excerpt *excerpt, uint64_t start_wall);

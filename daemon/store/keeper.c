@@ -103,7 +103,7 @@ static int keeper_find_shelves(Keeper *keeper, Error *error) {
         keeper_need_shelf(keeper, named->name)->rules = named->rules;
 
         /* Only a folder that exists can be watched. Its writer reports a failure. */
-        shelf_folder_make(keeper->root, named->name, NULL);
+        shelf_folder_make(keeper->root, named->name, nullptr);
     }
     return 0;
 }
@@ -122,7 +122,7 @@ static void keeper_take_event(Keeper *keeper, const struct inotify_event *event)
 }
 
 static void keeper_take_events(Keeper *keeper) {
-    _Alignas(struct inotify_event) char events[4096];
+    alignas(struct inotify_event) char events[4096];
 
     for (ssize_t n; (n = read(keeper->inotify_fd, events, sizeof(events))) > 0;)
         for (const char *at = events; at < events + n;) {

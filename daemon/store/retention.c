@@ -25,7 +25,7 @@ static bool window_expired(const StoredWindow *window, uint64_t keep_for, StoreC
 }
 
 Eviction retention_pick(Shelf *shelves, StoreSpace space, StoreClock now) {
-    Eviction oldest = {0};
+    Eviction oldest = {};
     int64_t newest_end = INT64_MIN;
     uint64_t use = 0;
     Shelf *shelf;
@@ -45,7 +45,7 @@ Eviction retention_pick(Shelf *shelves, StoreSpace space, StoreClock now) {
         use += shelf->use;
         newest_end = MAX(newest_end, window_end(shelf->windows->prev));
         if (window && (!oldest.window || window->start < oldest.window->start))
-            oldest = (Eviction){shelf, window, NULL};
+            oldest = (Eviction){shelf, window, nullptr};
     }
 
     if (oldest.window && use > space.max_use)
@@ -53,5 +53,5 @@ Eviction retention_pick(Shelf *shelves, StoreSpace space, StoreClock now) {
     else if (oldest.window && space.free < space.keep_free &&
              window_end(oldest.window) + (int64_t)RETENTION_SPARED < newest_end)
         oldest.rule = "KeepFree";
-    return oldest.rule ? oldest : (Eviction){0};
+    return oldest.rule ? oldest : (Eviction){};
 }

@@ -18,7 +18,7 @@ typedef struct StoreSpace {
 
 typedef struct Eviction {
     Shelf *shelf;
-    StoredWindow *window; /* NULL: all may stay */
+    StoredWindow *window; /* nullptr: all may stay */
     const char *rule;     /* the setting that asks for it */
 } Eviction;
 

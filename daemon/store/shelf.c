@@ -121,7 +121,7 @@ void shelf_read_window(Shelf *shelf, const char *root, uint64_t start_wall, Stor
 }
 
 void shelf_read_journals(Shelf *shelf, const char *root, StoreClock before) {
-    _cleanup_free_ uint64_t *starts = NULL;
+    _cleanup_free_ uint64_t *starts = nullptr;
     size_t n = 0;
 
     U64MAP_FOREACH(entry, &shelf->journals)

@@ -224,7 +224,7 @@ static void search_run(void *data) {
     Search *search = data;
     Shelf *shelf;
 
-    keeper_refresh(search->keeper, NULL);
+    keeper_refresh(search->keeper, nullptr);
     LL_FOREACH(search->keeper->shelves, shelf)
         if (!search->shelf || strcasecmp(search->shelf, shelf->name) == 0)
             search_shelf(search, shelf);
@@ -243,7 +243,7 @@ void store_query(Store *store, const StoreQuery *query) {
     *search = (Search){
         .keeper = &store->keeper,
         .query = *query,
-        .shelf = query->shelf ? xstrdup(query->shelf) : NULL,
+        .shelf = query->shelf ? xstrdup(query->shelf) : nullptr,
     };
     worker_submit(store->worker, search_run, search_done, search);
 

@@ -38,7 +38,7 @@ typedef struct WindowList {
 } WindowList;
 
 typedef struct StoreQuery {
-    const char *shelf; /* in any letter case; NULL for all */
+    const char *shelf; /* in any letter case; nullptr for all */
     uint64_t since_wall, until_wall;
 
     /* Called from the event loop. It owns `list.windows`. */

@@ -39,14 +39,14 @@ char *window_path(const char *root, const char *shelf, uint64_t start_wall, Wind
 /* A name is ours only if we would spell it the same. */
 bool window_name_parse(const char *name, uint64_t *ret_start_wall, WindowFileKind *ret_kind) {
     char ours[NAME_SIZE];
-    struct tm tm = {0};
+    struct tm tm = {};
 
     const char *rest = strptime(name, STAMP_FORMAT, &tm);
     if (!rest)
         return false;
 
     uint64_t start =
-        (uint64_t)timegm(&tm) * NSEC_PER_SEC + strtoull(rest, NULL, 10) * NSEC_PER_MSEC;
+        (uint64_t)timegm(&tm) * NSEC_PER_SEC + strtoull(rest, nullptr, 10) * NSEC_PER_MSEC;
     for (WindowFileKind kind = 0; kind < ELEMENTSOF(suffixes); kind++)
         if (start <= INT64_MAX && streq(name, window_name(start, kind, ours))) {
             *ret_start_wall = start;

@@ -36,7 +36,7 @@ static struct perf_event_mmap_page *ring_open(int cpu, long frequency) {
 
     int fd = (int)syscall(SYS_perf_event_open, &attr, -1, cpu, -1, 0);
     void *ring =
-        mmap(NULL, RING_SIZE + sysconf(_SC_PAGESIZE), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        mmap(nullptr, RING_SIZE + sysconf(_SC_PAGESIZE), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (ring == MAP_FAILED)
         err(1, "cannot sample CPU %d", cpu);
     return ring;
@@ -92,14 +92,14 @@ int main(int argc, char **argv) {
     if (argc != 4 && argc != 5)
         errx(2, "usage: bare HZ SECONDS FILE [WINDOW_SECONDS]");
 
-    long window = argc == 5 ? strtol(argv[4], NULL, 10) * USEC_PER_SEC : 0;
+    long window = argc == 5 ? strtol(argv[4], nullptr, 10) * USEC_PER_SEC : 0;
     long pause = window ? SECONDS_AT_RISK * USEC_PER_SEC : USEC_PER_SEC / DRAINS_PER_SECOND;
     int fd = file_create(argv[3]);
     ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, 1);
     for (int cpu = 0; cpu < n_cpus; cpu++)
-        rings[cpu] = ring_open(cpu, strtol(argv[1], NULL, 10));
+        rings[cpu] = ring_open(cpu, strtol(argv[1], nullptr, 10));
 
-    for (long time = pause; time <= strtol(argv[2], NULL, 10) * USEC_PER_SEC; time += pause) {
+    for (long time = pause; time <= strtol(argv[2], nullptr, 10) * USEC_PER_SEC; time += pause) {
         usleep(pause);
         for (int cpu = 0; cpu < n_cpus; cpu++)
             n_samples += ring_drain(rings[cpu], fd, zstd);

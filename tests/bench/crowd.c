@@ -22,7 +22,7 @@ static void map_libraries(void) {
     long page = sysconf(_SC_PAGESIZE);
     glob_t found;
 
-    if (glob("/usr/lib/*-linux-gnu/lib*.so.*.*", 0, NULL, &found) != 0 ||
+    if (glob("/usr/lib/*-linux-gnu/lib*.so.*.*", 0, nullptr, &found) != 0 ||
         found.gl_pathc < LIBRARIES)
         errx(1, "too few libraries");
 
@@ -30,7 +30,7 @@ static void map_libraries(void) {
         int fd = open(found.gl_pathv[i], O_RDONLY | O_CLOEXEC);
 
         for (int part = 0; part < 4; part++)
-            if (mmap(NULL, page, access[part], MAP_PRIVATE, fd, part * page) == MAP_FAILED)
+            if (mmap(nullptr, page, access[part], MAP_PRIVATE, fd, part * page) == MAP_FAILED)
                 err(1, "cannot map %s", found.gl_pathv[i]);
         close(fd);
     }
@@ -51,7 +51,7 @@ int main(int argc, char **argv) {
         errx(2, "usage: crowd N");
 
     map_libraries();
-    for (long n = strtol(argv[1], NULL, 10); n > 0; n--) {
+    for (long n = strtol(argv[1], nullptr, 10); n > 0; n--) {
         pid_t pid = fork();
         pthread_t thread;
 
@@ -61,16 +61,16 @@ int main(int argc, char **argv) {
             continue;
 
         for (int i = 1; i < THREADS; i++)
-            if (pthread_create(&thread, NULL, idle, NULL) != 0)
+            if (pthread_create(&thread, nullptr, idle, nullptr) != 0)
                 errx(1, "cannot start a thread");
         close(started[1]);
-        idle(NULL);
+        idle(nullptr);
     }
 
     close(started[1]);
     if (read(started[0], &byte, 1) == 0)
         dprintf(STDOUT_FILENO, "ready\n");
-    while (wait(NULL) > 0)
+    while (wait(nullptr) > 0)
         continue;
     return 0;
 }

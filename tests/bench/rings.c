@@ -21,8 +21,8 @@ static void count(void *userdata, const struct perf_event_header *record) {
 }
 
 int main(int argc, char **argv) {
-    size_t n_cpus = argc == 2 ? strtoul(argv[1], NULL, 10) : 0;
-    uint64_t words[SAMPLE_WORDS] = {0}, n_samples = 0, spent = 0, time = 0;
+    size_t n_cpus = argc == 2 ? strtoul(argv[1], nullptr, 10) : 0;
+    uint64_t words[SAMPLE_WORDS] = {}, n_samples = 0, spent = 0, time = 0;
     Merge *merge;
 
     if (n_cpus == 0 || merge_new(&merge) < 0)

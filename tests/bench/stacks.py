@@ -19,7 +19,7 @@ DWARF = ["--call-graph", "dwarf,16384", "-z", "-F", "997", *TUNED]
 ENTRY_POINTS = re.compile(r" (_start|_dl_start_user|_*clone3?|start_thread|thread_start|"
                           r"runtime\.(goexit|mstart|mcall|morestack|systemstack))\b")
 COMPILERS = {
-    "threaded C++": (["g++", "-O2", "-pthread"], "languages.cc"),
+    "threaded C++": (["g++", "-std=c++23", "-O2", "-pthread"], "languages.cc"),
     "Go": (["go", "build"], "languages.go"),
     "Rust": (["/usr/bin/rustc", "-O"], "languages.rs"),
 }

@@ -16,15 +16,15 @@ static inline int file_of(const uint8_t *data, size_t size) {
     return fd;
 }
 
-/* NULL if it cannot be opened. */
+/* nullptr if it cannot be opened. */
 static inline Reader *read_through(int fd) {
     Reader *reader;
     Record record;
     size_t event;
 
-    if (reader_open_fd(dup(fd), "fuzz", &reader, NULL) < 0)
-        return NULL;
-    while (reader_next(reader, &record, &event, NULL) > 0)
+    if (reader_open_fd(dup(fd), "fuzz", &reader, nullptr) < 0)
+        return nullptr;
+    while (reader_next(reader, &record, &event, nullptr) > 0)
         assert(event < reader_header(reader)->n_events);
     return reader;
 }

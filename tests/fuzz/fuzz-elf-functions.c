@@ -3,9 +3,9 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     _cleanup_free_ char *image = xmemdup(data, size);
-    _cleanup_(symbol_table_done) SymbolTable table = {0};
-    _cleanup_(buffer_done) Buffer names = {0};
-    ElfFunction wanted[32] = {0};
+    _cleanup_(symbol_table_done) SymbolTable table = {};
+    _cleanup_(buffer_done) Buffer names = {};
+    ElfFunction wanted[32] = {};
 
     elf_version(EV_CURRENT);
     _cleanup_(elf_endp) Elf *elf = elf_memory(image, size);

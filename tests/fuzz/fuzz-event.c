@@ -6,7 +6,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void host_remove(void) {
-    tree_teardown(NULL);
+    tree_teardown(nullptr);
 }
 
 static void host_make(void) {
@@ -23,7 +23,7 @@ static void host_make(void) {
         {"kernel/tracing/events/disk/read/id", "7"},
     };
 
-    if (tree_setup(NULL) < 0)
+    if (tree_setup(nullptr) < 0)
         abort();
     atexit(host_remove);
     for (size_t i = 0; i < ELEMENTSOF(files); i++)
@@ -32,13 +32,13 @@ static void host_make(void) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     _cleanup_free_ char *text = xstrndup((const char *)data, size);
-    _cleanup_(event_list_done) EventList list = {0};
-    Error error = {0};
+    _cleanup_(event_list_done) EventList list = {};
+    Error error = {};
 
     if (!tree_root)
         host_make();
 
-    int r = event_list_parse(&list, text, NULL, &error);
+    int r = event_list_parse(&list, text, nullptr, &error);
     assert(r < 0 ? list.n_events == 0 && *error.message : list.n_events > 0);
     for (size_t i = 0; i < list.n_events; i++)
         assert(i + list.events[i].group_size <= list.n_events);

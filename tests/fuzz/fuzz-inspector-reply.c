@@ -4,8 +4,8 @@
 /* An inspector that a file has taken over may reply anything. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const uint64_t offsets[] = {0, 0x1000, 0x1001, 0x1010, 0x2000, UINT64_MAX};
-    _cleanup_(symbol_table_done) SymbolTable table = {0};
-    _cleanup_(symbol_cache_done) SymbolCache cache = {0};
+    _cleanup_(symbol_table_done) SymbolTable table = {};
+    _cleanup_(symbol_cache_done) SymbolCache cache = {};
     const Buffer reply = {(uint8_t *)data, size, size};
     FileFacts facts;
     Symbol symbol;

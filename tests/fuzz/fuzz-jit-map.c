@@ -7,7 +7,7 @@
 /* The file arrives in three parts, cut anywhere. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     _cleanup_(jit_index_done) JitIndex index = {.birth = 1};
-    _cleanup_(symbol_list_done) SymbolList symbols = {0};
+    _cleanup_(symbol_list_done) SymbolList symbols = {};
     _cleanup_close_ int fd = memfd_create("map", MFD_CLOEXEC);
 
     if (io_write_all(fd, data, size) < 0)

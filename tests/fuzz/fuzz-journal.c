@@ -38,15 +38,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
     repair_checksums(repaired, size);
     _cleanup_close_ int fd = file_of(repaired, size);
-    _cleanup_close_ int copied = file_of(NULL, 0), merged = file_of(NULL, 0);
+    _cleanup_close_ int copied = file_of(nullptr, 0), merged = file_of(nullptr, 0);
 
     (void)perf_summary_read(fd, &summary);
 
     /* Copying trusts what the checksums vouch for. A bound makes the finisher look at each record.
      */
-    if (finish_journal(fd, &(FinishOptions){.compress = true}, copied, NULL, NULL) >= 0)
+    if (finish_journal(fd, &(FinishOptions){.compress = true}, copied, nullptr, nullptr) >= 0)
         reader_free(read_through(copied));
-    if (finish_journal(fd, &(FinishOptions){.since_wall = 1}, merged, &result, NULL) >= 0)
+    if (finish_journal(fd, &(FinishOptions){.since_wall = 1}, merged, &result, nullptr) >= 0)
         check_finished(merged, &result);
     return 0;
 }

@@ -8,7 +8,7 @@ static FILE *open_input(const BuildId *kernel) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    SymbolSearch *search = symbol_search_new(NULL, open_input);
+    SymbolSearch *search = symbol_search_new(nullptr, open_input);
     FoundFunction found;
 
     input = data;

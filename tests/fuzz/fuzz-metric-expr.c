@@ -12,12 +12,12 @@ static double look_up(const char *name, void *userdata) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     _cleanup_free_ char *text = xstrndup((const char *)data, size);
-    _cleanup_(metric_expr_freep) MetricExpr *expr = NULL;
-    Error error = {0};
+    _cleanup_(metric_expr_freep) MetricExpr *expr = nullptr;
+    Error error = {};
 
     if (metric_expr_parse(text, &expr, &error) < 0)
         assert(*error.message);
     else
-        metric_expr_evaluate(expr, look_up, NULL);
+        metric_expr_evaluate(expr, look_up, nullptr);
     return 0;
 }

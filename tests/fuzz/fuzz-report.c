@@ -23,15 +23,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     _cleanup_close_ int fd = file_of(data, size);
     _cleanup_free_ char *path = xasprintf("/proc/self/fd/%d", fd);
     _cleanup_(fclosep) FILE *out = fopen("/dev/null", "we");
-    _cleanup_(namer_freep) Namer *namer = namer_new(NULL);
-    _cleanup_(scan_done) Scan scan = {(char *[]){path, NULL}, &(Selection){0}, .namer = namer};
-    _cleanup_json_ json_t *report = NULL;
-    ReportOptions options = {0};
-    KeyList roots = {0};
+    _cleanup_(namer_freep) Namer *namer = namer_new(nullptr);
+    _cleanup_(scan_done) Scan scan = {(char *[]){path, nullptr}, &(Selection){}, .namer = namer};
+    _cleanup_json_ json_t *report = nullptr;
+    ReportOptions options = {};
+    KeyList roots = {};
     Error error;
 
-    key_list_parse(&options.keys, "function,unit,socket,tid,time:1s", NULL);
-    key_list_parse(&roots, "label:a,process", NULL);
+    key_list_parse(&options.keys, "function,unit,socket,tid,time:1s", nullptr);
+    key_list_parse(&roots, "label:a,process", nullptr);
     if (report_make(&scan, &options, &report, &error) < 0)
         return 0;
     check_sums(report);

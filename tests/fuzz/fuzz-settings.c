@@ -2,7 +2,7 @@
 #include "config/settings.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    _cleanup_(settings_done) Settings settings = {0};
+    _cleanup_(settings_done) Settings settings = {};
     _cleanup_free_ char *text = NEW(char, size + 1);
     Error error;
 
@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
 
     for (size_t i = 0; i < settings.n_recordings; i++) {
-        _cleanup_(recording_settings_done) RecordingSettings copy = {0};
+        _cleanup_(recording_settings_done) RecordingSettings copy = {};
 
         recording_settings_copy(&copy, &settings.recordings[i]);
         assert(recording_settings_compatible(&copy, &settings.recordings[i]));

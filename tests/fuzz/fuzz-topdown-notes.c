@@ -6,7 +6,7 @@
 #include "common/perfdata/topdown-reading.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    _cleanup_(buffer_done) Buffer notes = {0}, reading = {0};
+    _cleanup_(buffer_done) Buffer notes = {}, reading = {};
     _cleanup_(topdown_summary_freep) TopdownSummary *summary =
         topdown_summary_new(&(TopdownOptions){.by = size % (TOPDOWN_BY_CORE + 1)});
     size_t n = strnlen((const char *)data, size), rows = MIN(n + 1, size);
@@ -20,7 +20,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     note_put(&notes, NOTE_TOPDOWN_READING, 1, data + rows, size - rows);
 
     /* What came before the damage stays in the summary. */
-    topdown_summary_add(summary, &(PerfHeader){0}, &notes, NULL);
+    topdown_summary_add(summary, &(PerfHeader){}, &notes, nullptr);
     json_decref(topdown_summary_to_json(summary));
     return 0;
 }

@@ -12,7 +12,7 @@ static void echo(VarlinkCall *call, const json_t *parameters, void *userdata) {
 }
 
 static void never_answer(VarlinkCall *call, const json_t *parameters, void *userdata) {
-    varlink_call_watch(call, free, NULL, malloc(1));
+    varlink_call_watch(call, free, nullptr, malloc(1));
 }
 
 static const VarlinkMethod methods[] = {
@@ -22,19 +22,19 @@ static const VarlinkMethod methods[] = {
       {"list", VARLINK_STRINGS, false},
       {"count", VARLINK_INT, false},
       {"flag", VARLINK_BOOL, false}}},
-    {"Wait", never_answer, {{0}}},
-    {0},
+    {"Wait", never_answer, {{}}},
+    {},
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static const VarlinkInterface interface = {"a.b", "interface a.b", methods};
-    _cleanup_(sd_event_unrefp) sd_event *loop = NULL;
+    _cleanup_(sd_event_unrefp) sd_event *loop = nullptr;
     int ends[2];
 
     if (sd_event_new(&loop) < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) < 0)
         abort();
 
-    VarlinkServer *server = varlink_server_new(loop, &interface, NULL);
+    VarlinkServer *server = varlink_server_new(loop, &interface, nullptr);
     if (varlink_server_add(server, ends[0], 0) < 0 || write(ends[1], data, size) < 0)
         abort();
 

@@ -29,7 +29,7 @@ static char *text_copy(const json_t *object, const char *key) {
 
 /* One byte tells builds apart. */
 static BuildId build_id(const json_t *object) {
-    BuildId id = {0};
+    BuildId id = {};
 
     if (number(object, "build")) {
         id.size = BUILD_ID_MAX;
@@ -133,9 +133,9 @@ static void compose_table(const json_t *item, Buffer *notes) {
 }
 
 static void compose_file(const json_t *file) {
-    _cleanup_(perf_header_done) PerfHeader header = {0};
-    _cleanup_(journal_batch_done) JournalBatch batch = {0};
-    _cleanup_(journal_freep) Journal *journal = NULL;
+    _cleanup_(perf_header_done) PerfHeader header = {};
+    _cleanup_(journal_batch_done) JournalBatch batch = {};
+    _cleanup_(journal_freep) Journal *journal = nullptr;
     _cleanup_close_ int journal_fd = memfd_create("journal", 0);
     _cleanup_close_ int fd = open(text(file, "path"), O_RDWR | O_CREAT | O_TRUNC, 0600);
     FinishResult result;
@@ -151,15 +151,15 @@ static void compose_file(const json_t *file) {
     json_array_foreach(json_object_get(file, "notes"), i, item)
         note_put_json(&batch.notes, number(item, "type"), 0, json_object_get(item, "value"));
 
-    if (journal_create(journal_fd, &header, NULL, &journal) < 0 ||
+    if (journal_create(journal_fd, &header, nullptr, &journal) < 0 ||
         journal_append(journal, &batch) < 0)
         errx(1, "cannot write a journal");
-    if (finish_journal(journal_fd, &(FinishOptions){0}, fd, &result, &error) < 0)
+    if (finish_journal(journal_fd, &(FinishOptions){}, fd, &result, &error) < 0)
         errx(1, "%s", error.message);
 }
 
 int main(void) {
-    _cleanup_free_ char *line = NULL;
+    _cleanup_free_ char *line = nullptr;
 
     for (size_t size = 0; getline(&line, &size, stdin) > 0;) {
         json_error_t error;

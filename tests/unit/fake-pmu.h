@@ -65,7 +65,7 @@ static int fake_check_rules(const struct perf_event_attr *attr, pid_t pid, int c
 }
 
 int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd, unsigned long flags) {
-    FakeGroup *group = group_fd >= 0 ? fake.groups[group_fd] : NULL;
+    FakeGroup *group = group_fd >= 0 ? fake.groups[group_fd] : nullptr;
     bool is_fixed = fake.has_slots && (attr->config & 0xff) == 0;
     size_t n_counters = (group ? group->n_counters : 0) + !is_fixed;
 
@@ -88,7 +88,7 @@ int perf_open(struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd, un
 }
 
 static FakeGroup *fake_group(int fd) {
-    return fd >= 0 && fd < FAKE_FDS_MAX ? fake.groups[fd] : NULL;
+    return fd >= 0 && fd < FAKE_FDS_MAX ? fake.groups[fd] : nullptr;
 }
 
 static uint64_t fake_enabled_time(const FakeGroup *group) {
@@ -187,7 +187,7 @@ static inline void fake_put(const char *pmu, const char *name, const char *line)
     tree_put(folder, name, line);
 }
 
-/* Name, terms, name, terms..., NULL. */
+/* Name, terms, name, terms..., nullptr. */
 static inline void fake_events(const char *pmu, const char *const *events) {
     for (; *events; events += 2) {
         _cleanup_free_ char *name = xasprintf("events/%s", events[0]);
@@ -264,7 +264,7 @@ static inline void fake_arm_pmu(const char *pmu, int cpu, const char *midr, cons
     fake_put(pmu, "caps/slots", slots);
     fake_events(pmu,
                 (const char *[]){"cpu_cycles", "event=0x11", "inst_retired", "event=0x8",
-                                 "br_mis_pred", "event=0x10", "inst_spec", "event=0x1b", NULL});
+                                 "br_mis_pred", "event=0x10", "inst_spec", "event=0x1b", nullptr});
 }
 
 static inline void fake_slots_events(const char *pmu, int level) {
@@ -272,18 +272,18 @@ static inline void fake_slots_events(const char *pmu, int level) {
     fake_events(pmu, (const char *[]){
                          "slots", "event=0,umask=0x4", "topdown-retiring", "event=0,umask=0x80",
                          "topdown-bad-spec", "event=0,umask=0x81", "topdown-fe-bound",
-                         "event=0,umask=0x82", "topdown-be-bound", "event=0,umask=0x83", NULL});
+                         "event=0,umask=0x82", "topdown-be-bound", "event=0,umask=0x83", nullptr});
     if (level > 1)
         fake_events(pmu, (const char *[]){"topdown-heavy-ops", "event=0,umask=0x84",
                                           "topdown-br-mispredict", "event=0,umask=0x85",
                                           "topdown-fetch-lat", "event=0,umask=0x86",
-                                          "topdown-mem-bound", "event=0,umask=0x87", NULL});
+                                          "topdown-mem-bound", "event=0,umask=0x87", nullptr});
 }
 
 static inline void fake_atom_events(const char *pmu) {
     fake_events(pmu, (const char *[]){"topdown-retiring", "event=0xc2", "topdown-bad-spec",
                                       "event=0x73", "topdown-fe-bound", "event=0x71",
-                                      "topdown-be-bound", "event=0x74", NULL});
+                                      "topdown-be-bound", "event=0x74", nullptr});
 }
 
 static inline void fake_total_slots_events(bool smt) {
@@ -295,7 +295,7 @@ static inline void fake_total_slots_events(bool smt) {
                          smt ? "event=0xd,umask=0x1,cmask=1,any=1" : "event=0xd,umask=0x1,cmask=1",
                          "topdown-recovery-bubbles.scale", smt ? "2" : "4", "topdown-slots-issued",
                          "event=0xe,umask=0x1", "topdown-slots-retired", "event=0xc2,umask=0x2",
-                         "topdown-fetch-bubbles", "event=0x9c,umask=0x1", NULL});
+                         "topdown-fetch-bubbles", "event=0x9c,umask=0x1", nullptr});
 }
 
 /* Alder Lake with one core of each kind. */

@@ -26,7 +26,7 @@ static inline int memory_file(const void *data, size_t size) {
 }
 
 static inline Buffer contents_of(int fd) {
-    Buffer contents = {0};
+    Buffer contents = {};
 
     assert_int_equal(lseek(fd, 0, SEEK_SET), 0);
     assert_int_equal(io_read_rest(fd, GIB, &contents), 0);
@@ -34,7 +34,7 @@ static inline Buffer contents_of(int fd) {
 }
 
 static inline Reader *reader_of(int fd) {
-    Reader *reader = NULL;
+    Reader *reader = nullptr;
     Error error;
 
     if (reader_open_fd(dup(fd), "recording", &reader, &error) < 0)
@@ -90,10 +90,10 @@ static inline void batch_append(Journal *journal, JournalBatch *batch, uint64_t 
 }
 
 static inline int finished(int journal_fd, FinishOptions options) {
-    int fd = memory_file(NULL, 0);
+    int fd = memory_file(nullptr, 0);
     Error error;
 
-    if (finish_journal(journal_fd, &options, fd, NULL, &error) < 0)
+    if (finish_journal(journal_fd, &options, fd, nullptr, &error) < 0)
         fail_msg("%s", error.message);
     return fd;
 }

@@ -16,8 +16,8 @@ static void assert_space_is(const Space *space, const Model *model) {
     for (uint64_t address = 0; address < ADDRESSES; address++) {
         const Span *span = space_find(space, address);
 
-        assert_ptr_equal(span ? span->object : NULL, model->objects[address]);
-        assert_int_equal(space_overlaps(space, address, address + 1), span != NULL);
+        assert_ptr_equal(span ? span->object : nullptr, model->objects[address]);
+        assert_int_equal(space_overlaps(space, address, address + 1), span != nullptr);
         if (span)
             assert_int_equal(address - span->start + span->offset, model->offsets[address]);
     }
@@ -25,15 +25,15 @@ static void assert_space_is(const Space *space, const Model *model) {
 
 static void test_space_follows_a_model(void **state) {
     static char objects[3];
-    Space *spaces[2] = {0};
-    Model models[2] = {0};
+    Space *spaces[2] = {};
+    Model models[2] = {};
     uint32_t versions = 0;
     uint64_t seed = 1;
 
     for (int step = 0; step < 3000; step++) {
         size_t side = random_next(&seed) % 2, choice = random_next(&seed) % 4;
         Span span = {random_next(&seed) % ADDRESSES, .offset = random_next(&seed) % 1000,
-                     .object = choice < 3 ? &objects[choice] : NULL};
+                     .object = choice < 3 ? &objects[choice] : nullptr};
         uint64_t size = random_next(&seed) % 12;
         uint32_t version = spaces[side] ? spaces[side]->version : 0;
         bool replaced = false;
@@ -41,7 +41,7 @@ static void test_space_follows_a_model(void **state) {
         span.end = MIN(span.start + size, ADDRESSES);
         space_map(&spaces[side], span, &versions);
         for (uint64_t address = span.start; address < span.end; address++) {
-            replaced |= TAKE_VALUE(models[side].objects[address], span.object) != NULL;
+            replaced |= TAKE_VALUE(models[side].objects[address], span.object) != nullptr;
             models[side].offsets[address] = address - span.start + span.offset;
         }
         if (replaced)
@@ -60,7 +60,7 @@ static void test_space_follows_a_model(void **state) {
 }
 
 static void test_interner_numbers_each_text_once(void **state) {
-    _cleanup_(interner_done) Interner interner = {0};
+    _cleanup_(interner_done) Interner interner = {};
     char text[32];
 
     for (unsigned i = 0; i < 2000; i++) {
@@ -76,5 +76,5 @@ int main(void) {
         cmocka_unit_test(test_interner_numbers_each_text_once),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

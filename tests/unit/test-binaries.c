@@ -29,7 +29,7 @@ __attribute__((noinline)) static int landmark(int x) {
 static int setup(void **state) {
     Fixture *f = *state = NEW(Fixture, 1);
 
-    f->set = binary_set_new(NULL, NULL);
+    f->set = binary_set_new(nullptr, nullptr);
     assert_non_null(mkdtemp(strcpy(f->folder, "/var/tmp/test-binaries-XXXXXX")));
     for (int i = 0; i < 2; i++)
         f->paths[i] = xasprintf("%s/%d", f->folder, i);
@@ -83,9 +83,9 @@ static Binary *identify(const Fixture *f, int which, uint64_t mapped_wall) {
 
 /* Takes the reference. */
 static const char *name_of(Fixture *f, Binary *binary) {
-    _cleanup_(symbol_picker_freep) SymbolPicker *picker = symbol_picker_new(f->set, NULL);
+    _cleanup_(symbol_picker_freep) SymbolPicker *picker = symbol_picker_new(f->set, nullptr);
     _cleanup_(symbol_index_freep) SymbolIndex *index = symbol_index_new();
-    _cleanup_(buffer_done) Buffer notes = {0};
+    _cleanup_(buffer_done) Buffer notes = {};
     Note note;
 
     symbol_picker_add(picker, binary, f->offset);
@@ -169,7 +169,7 @@ static void test_deleted_file_is_held_and_then_let_go(void **state) {
     binary_set_trim(f->set);
     assert_int_equal(f->set->n_handles, 0);
 
-    _cleanup_free_ char *maps = NULL;
+    _cleanup_free_ char *maps = nullptr;
     assert_int_equal(sysroot_read(&maps, "/proc/%d/maps", f->set->inspector.pid), 0);
     assert_null(strstr(maps, f->folder));
 }
@@ -188,7 +188,7 @@ static void test_files_are_found_again_past_the_limit(void **state) {
 }
 
 static void test_inspector_has_nothing_and_comes_back(void **state) {
-    _cleanup_free_ char *status = NULL, *environment = NULL;
+    _cleanup_free_ char *status = nullptr, *environment = nullptr;
     Fixture *f = fixture_or_skip(state);
 
     install(f, 0);
@@ -242,5 +242,5 @@ int main(int argc, char **argv) {
 
     if (argc > 1 && streq(argv[1], INSPECTOR_COMMAND))
         return inspector_main(argc - 1, argv + 1);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

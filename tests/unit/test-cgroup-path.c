@@ -51,5 +51,5 @@ int main(void) {
         cmocka_unit_test(test_in_unit),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -18,7 +18,7 @@ static void put_cgroups(void) {
 }
 
 static void expect_unit(const char *unit, const char *expected) {
-    _cleanup_free_ char *path = NULL;
+    _cleanup_free_ char *path = nullptr;
 
     assert_int_equal(cgroup_find_unit(unit, &path), expected ? 0 : -ENOENT);
     if (expected)
@@ -31,7 +31,7 @@ static void test_units(void **state) {
     expect_unit("cpu.service", "/system.slice/_cpu.service");
     expect_unit("user.slice", "/user.slice");
     expect_unit("mine.service", "/user.slice/user@7.service/app.slice/mine.service");
-    expect_unit("boxed.service", NULL);
+    expect_unit("boxed.service", nullptr);
 }
 
 static void test_open(void **state) {
@@ -65,5 +65,5 @@ int main(void) {
         tree_test(test_walk),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -5,8 +5,8 @@
 #include "tests/unit/unit.h"
 
 static void test_u64map_agrees_with_an_array(void **state) {
-    _cleanup_(u64map_done) U64Map map = {0};
-    uint64_t model[500] = {0}, seed = 1;
+    _cleanup_(u64map_done) U64Map map = {};
+    uint64_t model[500] = {}, seed = 1;
 
     for (int i = 0; i < 50000; i++) {
         uint64_t key = random_next(&seed) % ELEMENTSOF(model);
@@ -56,5 +56,5 @@ int main(void) {
         cmocka_unit_test(test_text_stays_text),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

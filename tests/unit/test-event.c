@@ -50,7 +50,7 @@ static void put_hybrid_host(void) {
 
 /* An event a line: its name, type and config, then whatever else is set. */
 static char *describe(const EventList *list) {
-    Buffer text = {0};
+    Buffer text = {};
 
     for (const Event *event = list->events; event && event < list->events + list->n_events;
          event++) {
@@ -82,7 +82,7 @@ static char *describe(const EventList *list) {
 }
 
 static void expect_with(const char *tables, const char *text, const char *expected) {
-    _cleanup_(event_list_done) EventList list = {0};
+    _cleanup_(event_list_done) EventList list = {};
     Error error;
 
     if (event_list_parse(&list, text, tables, &error) < 0)
@@ -93,7 +93,7 @@ static void expect_with(const char *tables, const char *text, const char *expect
 }
 
 static void expect(const char *text, const char *expected) {
-    expect_with(NULL, text, expected);
+    expect_with(nullptr, text, expected);
 }
 
 static void assert_says(const Error *error, const char *words) {
@@ -102,21 +102,21 @@ static void assert_says(const Error *error, const char *words) {
 }
 
 static void refuse(const char *text, const char *words) {
-    EventList list = {0};
+    EventList list = {};
     Error error;
 
-    assert_true(event_list_parse(&list, text, NULL, &error) < 0);
+    assert_true(event_list_parse(&list, text, nullptr, &error) < 0);
     assert_int_equal(list.n_events, 0);
     assert_says(&error, words);
     event_list_done(&list);
 }
 
 static void test_pmus(void **state) {
-    _cleanup_(pmu_list_done) PmuList list = {0};
-    _cleanup_(pmu_event_done) PmuEvent event = {0};
+    _cleanup_(pmu_list_done) PmuList list = {};
+    _cleanup_(pmu_event_done) PmuEvent event = {};
 
     put_plain_host();
-    assert_int_equal(pmu_list_load(&list, NULL), 0);
+    assert_int_equal(pmu_list_load(&list, nullptr), 0);
     assert_int_equal(list.n_pmus, 2);
     assert_int_equal(list.n_cores, 1);
     assert_string_equal(list.pmus[0].cpuid, "AuthenticAMD-25-11-1");
@@ -124,7 +124,7 @@ static void test_pmus(void **state) {
 
     const Pmu *power = pmu_list_find(&list, "power");
     assert_false(pmu_has_event(power, "energy-pkg.scale"));
-    assert_int_equal(pmu_event_read(power, "ENERGY-pkg", &event, NULL), 0);
+    assert_int_equal(pmu_event_read(power, "ENERGY-pkg", &event, nullptr), 0);
     assert_true(event.scale > 2.49e-10 && event.scale < 2.51e-10);
     assert_string_equal(event.unit, "Joules");
 }
@@ -221,7 +221,7 @@ static void test_tracepoints(void **state) {
 }
 
 static void test_limits(void **state) {
-    _cleanup_(buffer_done) Buffer text = {0};
+    _cleanup_(buffer_done) Buffer text = {};
 
     for (int i = 0; i <= EVENTS_MAX; i++)
         buffer_printf(&text, "%scs", i > 0 ? "," : "");
@@ -253,5 +253,5 @@ int main(void) {
         tree_test(test_tracepoints), tree_test(test_limits),     tree_test(test_refusals),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -74,11 +74,11 @@ static int window_make(WindowSpec spec) {
     _cleanup_(perf_header_done) PerfHeader header = plain_header(spec.since * TICK);
     _cleanup_json_ json_t *identity = json_pack("{ss}", "recording", spec.recording ?: "always");
     _cleanup_json_ json_t *gains = json_pack("{si}", "stacks", 1);
-    _cleanup_(journal_freep) Journal *journal = NULL;
-    _cleanup_close_ int fd = memory_file(NULL, 0);
+    _cleanup_(journal_freep) Journal *journal = nullptr;
+    _cleanup_close_ int fd = memory_file(nullptr, 0);
     uint64_t seed = spec.since;
-    JournalBatch batch = {0};
-    Told told[N_PIDS] = {0};
+    JournalBatch batch = {};
+    Told told[N_PIDS] = {};
 
     header.reference_wall += spec.wall_step;
     if (spec.event)
@@ -163,13 +163,13 @@ static uint8_t library_by_path(const PerfHeader *header, const char *path) {
 }
 
 static void case_replay(Case *c) {
-    uint8_t spaces[N_PIDS + 1][N_SLOTS] = {0};
+    uint8_t spaces[N_PIDS + 1][N_SLOTS] = {};
     uint64_t time = 0;
     Record record;
     size_t event;
 
     c->reader = reader_of(c->out);
-    while (reader_next(c->reader, &record, &event, NULL) > 0) {
+    while (reader_next(c->reader, &record, &event, nullptr) > 0) {
         assert_true(record.time >= time);
         time = record.time;
 
@@ -202,7 +202,7 @@ static int case_merge(Case *c, uint64_t since, uint64_t until) {
     };
     FinishResult result;
 
-    c->out = memory_file(NULL, 0);
+    c->out = memory_file(nullptr, 0);
     int r = finish_files(c->paths, &options, c->out, &result, &c->error);
     if (r < 0)
         return r;
@@ -246,7 +246,7 @@ static void test_any_span_gets_exactly_its_samples(void **state) {
         assert_int_equal(header->n_spans, 1);
         assert_int_equal(header->spans[0].since_wall, BOOT_WALL + since * TICK);
         assert_int_equal(header->spans[0].until, BOOT_TIME + until * TICK);
-        assert_int_equal(count_notes(&c, NOTE_IDENTITY, NULL), 1);
+        assert_int_equal(count_notes(&c, NOTE_IDENTITY, nullptr), 1);
         count_notes(&c, NOTE_COUNTERS, sums);
         assert_int_equal(json_integer_value(json_object_get(sums, "stacks")), until - since);
     }
@@ -327,7 +327,7 @@ static void test_damage_leaves_a_remark(void **state) {
     assert_int_equal(pwrite(c.fds[0], "x", 1, 60), 1); /* a field that no reader uses */
     assert_int_equal(case_merge(&c, 0, 50), 0);
     assert_int_equal(c.n_warnings, 1);
-    assert_int_equal(count_notes(&c, NOTE_REMARK, NULL), 1);
+    assert_int_equal(count_notes(&c, NOTE_REMARK, nullptr), 1);
 }
 
 static void test_damaged_notes_cost_no_samples(void **state) {
@@ -391,5 +391,5 @@ int main(void) {
         cmocka_unit_test(test_other_boots_are_refused_only_inside_the_span),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

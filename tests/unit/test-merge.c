@@ -63,7 +63,7 @@ static bool fake_task(FakeRing *ring, uint64_t time) {
 }
 
 static void test_256_cpus_come_out_whole_and_in_order(void **state) {
-    _cleanup_(merge_freep) Merge *merge = NULL;
+    _cleanup_(merge_freep) Merge *merge = nullptr;
     static FakeRing rings[2 * 256];
     uint64_t seed = 1, time = 1, n = 0, stack_bytes = 0;
 
@@ -97,7 +97,7 @@ static void test_256_cpus_come_out_whole_and_in_order(void **state) {
 }
 
 static void test_overflow_is_marked_where_it_starts(void **state) {
-    _cleanup_(merge_freep) Merge *merge = NULL;
+    _cleanup_(merge_freep) Merge *merge = nullptr;
     uint64_t time = 1;
     FakeRing ring;
 
@@ -113,7 +113,7 @@ static void test_overflow_is_marked_where_it_starts(void **state) {
 }
 
 static void test_losses_that_wait_in_queue_or_ring_are_seen(void **state) {
-    _cleanup_(merge_freep) Merge *merge = NULL;
+    _cleanup_(merge_freep) Merge *merge = nullptr;
     FakeRing ring;
 
     assert_int_equal(merge_new(&merge), 0);
@@ -134,7 +134,7 @@ static void test_losses_that_wait_in_queue_or_ring_are_seen(void **state) {
 }
 
 static void test_pressure_sheds_stacks_then_samples_but_not_tasks(void **state) {
-    _cleanup_(merge_freep) Merge *merge = NULL;
+    _cleanup_(merge_freep) Merge *merge = nullptr;
     FakeRing samples, tasks;
     uint64_t n = 0;
 
@@ -162,7 +162,7 @@ static void test_pressure_sheds_stacks_then_samples_but_not_tasks(void **state) 
 
 static void test_a_ksymbol_that_overstates_its_size_holds_nothing_up(void **state) {
     uint64_t words[] = {[5] = 7, [8] = UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX};
-    _cleanup_(merge_freep) Merge *merge = NULL;
+    _cleanup_(merge_freep) Merge *merge = nullptr;
     FakeRing ring;
 
     assert_int_equal(merge_new(&merge), 0);
@@ -188,5 +188,5 @@ int main(void) {
         cmocka_unit_test(test_pressure_sheds_stacks_then_samples_but_not_tasks),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -13,7 +13,7 @@ static double look_up(const char *name, void *userdata) {
 }
 
 static double evaluate(const char *text, Buffer *names) {
-    _cleanup_(metric_expr_freep) MetricExpr *expr = NULL;
+    _cleanup_(metric_expr_freep) MetricExpr *expr = nullptr;
     Error error;
 
     if (metric_expr_parse(text, &expr, &error) < 0)
@@ -56,7 +56,7 @@ static void test_values(void **state) {
     };
 
     for (size_t i = 0; i < ELEMENTSOF(cases); i++) {
-        _cleanup_(buffer_done) Buffer names = {0};
+        _cleanup_(buffer_done) Buffer names = {};
         double value = evaluate(cases[i].text, &names);
 
         if (isnan(cases[i].value) ? !isnan(value) : value != cases[i].value)
@@ -76,7 +76,7 @@ static void test_names(void **state) {
     };
 
     for (size_t i = 0; i < ELEMENTSOF(cases); i++) {
-        Buffer names = {0};
+        Buffer names = {};
 
         evaluate(cases[i][0], &names);
         _cleanup_free_ char *seen = buffer_take_string(&names);
@@ -105,7 +105,7 @@ static void test_refusals(void **state) {
 
     static const char *const units[] = {"(", "1+", "1 if 1 else ", "min("};
     for (size_t i = 0; i < ELEMENTSOF(units); i++) {
-        Buffer text = {0};
+        Buffer text = {};
 
         for (int n = 0; n < 5000; n++)
             buffer_printf(&text, "%s", units[i]);
@@ -121,5 +121,5 @@ int main(void) {
         cmocka_unit_test(test_refusals),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

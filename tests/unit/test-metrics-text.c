@@ -3,7 +3,7 @@
 #include "tests/unit/unit.h"
 
 static char *text_of_status(const char *json) {
-    _cleanup_json_ json_t *status = json_loads(json, 0, NULL);
+    _cleanup_json_ json_t *status = json_loads(json, 0, nullptr);
 
     assert_non_null(status);
     return metrics_text(status);
@@ -40,5 +40,5 @@ int main(void) {
         cmocka_unit_test(test_names_from_a_metric_table_stay_text),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -15,7 +15,7 @@ static void test_waits_grow_with_calm_while_the_doorbell_listens(void **state) {
 
     pace.stirred = 102 * SEC;
     assert_int_equal(pace_next(&pace, &tracker, 102 * SEC), 102 * SEC + PACE_INTERVAL_MIN);
-    assert_int_equal(pace_next(&(Pace){0}, &tracker, 200 * SEC), 200 * SEC + PACE_INTERVAL_MIN);
+    assert_int_equal(pace_next(&(Pace){}, &tracker, 200 * SEC), 200 * SEC + PACE_INTERVAL_MIN);
 }
 
 static void fork_children(int n) {
@@ -24,7 +24,7 @@ static void fork_children(int n) {
 
         if (child == 0)
             _exit(0);
-        assert_int_equal(waitpid(child, NULL, 0), child);
+        assert_int_equal(waitpid(child, nullptr, 0), child);
     }
 }
 
@@ -41,10 +41,10 @@ static void test_a_fork_brings_the_next_drain_forward(void **state) {
         skip();
     }
 
-    _cleanup_(sd_event_unrefp) sd_event *loop = NULL;
+    _cleanup_(sd_event_unrefp) sd_event *loop = nullptr;
     Tracker tracker = {.host = (Tap *)state}; /* only its presence counts */
     bool drained = false;
-    Pace pace = {0};
+    Pace pace = {};
     CpuSet online;
 
     assert_int_equal(host_online_cpus(&online), 0);
@@ -74,5 +74,5 @@ int main(void) {
         cmocka_unit_test(test_a_fork_brings_the_next_drain_forward),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

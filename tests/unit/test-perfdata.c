@@ -16,13 +16,13 @@
 
 static const BuildId build_id = {5, {1, 2, 3, 4, 5}};
 
-#define LIST(...) strv_copy((char *const *)(const char *[]){__VA_ARGS__, NULL})
+#define LIST(...) strv_copy((char *const *)(const char *[]){__VA_ARGS__, nullptr})
 
 static void add_pmu(HostInfo *host, const char *name, const char *cpus, const char *cpuid) {
     HostPmu pmu = {.name = xstrdup(name), .type = 8 + host->n_pmus, .core = cpus};
 
-    pmu.cpus = cpus ? xstrdup(cpus) : NULL;
-    pmu.cpuid = cpuid ? xstrdup(cpuid) : NULL;
+    pmu.cpus = cpus ? xstrdup(cpus) : nullptr;
+    pmu.cpuid = cpuid ? xstrdup(cpuid) : nullptr;
     pmu.caps = LIST("slots", name);
     *ARRAY_APPEND(host->pmus, host->n_pmus) = pmu;
 }
@@ -51,7 +51,7 @@ static PerfHeader rich_header(void) {
         (HostCache){1, 64, 32, 8, xstrdup("Data"), xstrdup("32K"), xstrdup("0")};
     add_pmu(host, "cpu", "0-1", "0x00000000410fd034");
     add_pmu(host, "big", "2-3", "0x00000000410fd083");
-    add_pmu(host, "uncore", NULL, NULL);
+    add_pmu(host, "uncore", nullptr, nullptr);
 
     header.command_line = LIST("tacho", "record", "");
     add_event(&header, "page-faults", PERF_COUNT_SW_PAGE_FAULTS);
@@ -102,12 +102,12 @@ static void batch_announce(JournalBatch *batch) {
 static int rich_journal(bool compress, uint64_t per_batch, uint64_t ret_sizes[static N_BATCHES]) {
     _cleanup_(perf_header_done) PerfHeader header = rich_header();
     _cleanup_json_ json_t *gains = json_pack("{si}", "stacks", 10);
-    _cleanup_(journal_freep) Journal *journal = NULL;
-    int fd = memory_file(NULL, 0);
-    JournalBatch batch = {0};
+    _cleanup_(journal_freep) Journal *journal = nullptr;
+    int fd = memory_file(nullptr, 0);
+    JournalBatch batch = {};
     uint64_t n = 0, chain[4];
 
-    _cleanup_(ZSTD_freeCCtxp) ZSTD_CCtx *packer = compress ? packer_new() : NULL;
+    _cleanup_(ZSTD_freeCCtxp) ZSTD_CCtx *packer = compress ? packer_new() : nullptr;
     assert_int_equal(journal_create(fd, &header, packer, &journal), 0);
     batch_announce(&batch);
     for (size_t i = 0; i < N_BATCHES; i++) {
@@ -130,7 +130,7 @@ static uint64_t check_samples(Reader *reader) {
     Record record;
     size_t event;
 
-    while (reader_next(reader, &record, &event, NULL) > 0) {
+    while (reader_next(reader, &record, &event, nullptr) > 0) {
         if (record.type == PERF_RECORD_MMAP2) {
             assert_string_equal(record.mmap.path, "/server");
             assert_true(build_id_equal(&record.mmap.build_id, &build_id));
@@ -216,13 +216,13 @@ static void test_every_way_of_finishing_keeps_everything(void **state) {
 static void test_output_that_cannot_seek_gets_the_same_bytes(void **state) {
     uint64_t sizes[N_BATCHES];
     _cleanup_close_ int journal = rich_journal(false, 5, sizes);
-    _cleanup_close_ int fd = finished(journal, (FinishOptions){0});
-    _cleanup_(buffer_done) Buffer wanted = contents_of(fd), got = {0};
+    _cleanup_close_ int fd = finished(journal, (FinishOptions){});
+    _cleanup_(buffer_done) Buffer wanted = contents_of(fd), got = {};
     FinishResult result;
     int ends[2];
 
     assert_int_equal(pipe(ends), 0);
-    assert_int_equal(finish_journal(journal, &(FinishOptions){0}, ends[1], &result, NULL), 0);
+    assert_int_equal(finish_journal(journal, &(FinishOptions){}, ends[1], &result, nullptr), 0);
     close(ends[1]);
     assert_int_equal(io_read_rest(ends[0], MIB, &got), 0);
     close(ends[0]);
@@ -237,13 +237,13 @@ static void test_full_disk_is_reported(void **state) {
     _cleanup_close_ int journal = rich_journal(false, 5, sizes);
     _cleanup_close_ int full = open("/dev/full", O_WRONLY | O_CLOEXEC);
 
-    assert_int_equal(finish_journal(journal, &(FinishOptions){0}, full, NULL, NULL), -ENOSPC);
+    assert_int_equal(finish_journal(journal, &(FinishOptions){}, full, nullptr, nullptr), -ENOSPC);
 }
 
 static void test_window_without_samples_is_whole(void **state) {
     _cleanup_(perf_header_done) PerfHeader header = plain_header(0);
-    _cleanup_(journal_freep) Journal *journal = NULL;
-    _cleanup_close_ int journal_fd = memory_file(NULL, 0);
+    _cleanup_(journal_freep) Journal *journal = nullptr;
+    _cleanup_close_ int journal_fd = memory_file(nullptr, 0);
 
     _cleanup_(ZSTD_freeCCtxp) ZSTD_CCtx *packer = packer_new();
     assert_int_equal(journal_create(journal_fd, &header, packer, &journal), 0);
@@ -278,24 +278,25 @@ static void test_crash_costs_only_the_torn_batch(void **state) {
 
 static void test_journal_without_header_has_no_data(void **state) {
     uint64_t sizes[N_BATCHES];
-    _cleanup_close_ int journal = rich_journal(true, 1, sizes), out = memory_file(NULL, 0);
+    _cleanup_close_ int journal = rich_journal(true, 1, sizes), out = memory_file(nullptr, 0);
     PerfSummary summary;
 
     for (off_t size = 200; size >= 0; size--) {
         assert_int_equal(ftruncate(journal, size), 0);
-        assert_int_equal(finish_journal(journal, &(FinishOptions){0}, out, NULL, NULL), -ENODATA);
+        assert_int_equal(finish_journal(journal, &(FinishOptions){}, out, nullptr, nullptr),
+                         -ENODATA);
         assert_int_equal(perf_summary_read(journal, &summary), -ENODATA);
     }
 }
 
 static bool damage_is_noticed(const uint8_t *data, size_t size) {
-    _cleanup_(reader_freep) Reader *reader = NULL;
+    _cleanup_(reader_freep) Reader *reader = nullptr;
     Record record;
     size_t event;
 
-    if (reader_open_fd(memory_file(data, size), "damaged", &reader, NULL) < 0)
+    if (reader_open_fd(memory_file(data, size), "damaged", &reader, nullptr) < 0)
         return true;
-    while (reader_next(reader, &record, &event, NULL) > 0)
+    while (reader_next(reader, &record, &event, nullptr) > 0)
         ;
     return reader_damage(reader) && strstr(reader_damage(reader), "offset");
 }
@@ -353,7 +354,7 @@ static void test_both_byte_orders_read_alike(void **state) {
 }
 
 static HostInfo topology_after_storing(const PerfHeader *header, size_t padding) {
-    _cleanup_(buffer_done) Buffer body = {0};
+    _cleanup_(buffer_done) Buffer body = {};
     PerfHeader decoded = {.host.cpus_available = N_CPUS};
 
     assert_true(feature_encode(FEATURE_CPU_TOPOLOGY, header, &body));
@@ -393,8 +394,8 @@ static void test_large_socket_ids_are_renumbered_where_perf_needs_it(void **stat
 
 /* Each round drains CPUs one after another, and each may lag by up to a round. */
 static void test_rounds_come_out_sorted_and_stable(void **state) {
-    _cleanup_(order_done) OrderQueue queue = {0};
-    uint64_t seed = 3, n_added = 0, n_taken = 0, last[2] = {0};
+    _cleanup_(order_done) OrderQueue queue = {};
+    uint64_t seed = 3, n_added = 0, n_taken = 0, last[2] = {};
     const struct perf_event_header *taken;
     size_t event;
 
@@ -420,7 +421,7 @@ static void test_rounds_come_out_sorted_and_stable(void **state) {
 }
 
 static Buffer tracing_data_of(const char *const *systems, uint32_t n) {
-    Buffer data = {0};
+    Buffer data = {};
 
     buffer_put_string(&data, "\x17\x08\x44tracing0.6");
     buffer_put_u8(&data, HOST_IS_BIG_ENDIAN);
@@ -446,7 +447,7 @@ static void test_tracing_data_is_joined_once(void **state) {
     static const char *const systems[] = {"block", "sched"};
     _cleanup_(buffer_done) Buffer block = tracing_data_of(systems, 1);
     _cleanup_(buffer_done) Buffer sched = tracing_data_of(systems + 1, 1);
-    _cleanup_(buffer_done) Buffer both = tracing_data_of(systems, 2), merged = {0};
+    _cleanup_(buffer_done) Buffer both = tracing_data_of(systems, 2), merged = {};
 
     for (int i = 0; i < 4; i++)
         tracing_data_merge(&merged, i % 2 ? &block : &sched);
@@ -467,7 +468,7 @@ static int write_fixtures(const char *folder) {
     uint64_t sizes[N_BATCHES];
     int journal = rich_journal(true, 3, sizes);
 
-    return write_fixture(finished(journal, (FinishOptions){0}), folder, "perfdata", ".data") ||
+    return write_fixture(finished(journal, (FinishOptions){}), folder, "perfdata", ".data") ||
            write_fixture(finished(journal, (FinishOptions){.compress = true}), folder, "perfdata",
                          "-zstd.data") ||
            write_fixture(finished(journal, (FinishOptions){.pipe = true}), folder, "perfdata",
@@ -491,5 +492,5 @@ int main(int argc, char **argv) {
         cmocka_unit_test(test_tracing_data_is_joined_once),
     };
 
-    return argc > 1 ? write_fixtures(argv[1]) : cmocka_run_group_tests(tests, NULL, NULL);
+    return argc > 1 ? write_fixtures(argv[1]) : cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -14,7 +14,7 @@
 static int setup(void **state) {
     static ProcessTable table;
 
-    table = (ProcessTable){.binaries = binary_set_new(NULL, NULL)};
+    table = (ProcessTable){.binaries = binary_set_new(nullptr, nullptr)};
     *state = &table;
     return 0;
 }
@@ -53,7 +53,7 @@ static void test_mappings_agree_with_a_page_table(void **state) {
     ProcessTable *table = *state;
     struct {
         uint64_t since, offset;
-    } pages[80] = {0};
+    } pages[80] = {};
     uint64_t seed = 1;
 
     apply(table, 10, 10, 1, exec_of("a"));
@@ -128,7 +128,7 @@ static void test_churn_leaves_nothing_behind(void **state) {
 }
 
 static void test_each_binary_at_a_path_has_its_own_spelling(void **state) {
-    _cleanup_(path_names_done) PathNames *names = NULL;
+    _cleanup_(path_names_done) PathNames *names = nullptr;
     const char *spellings[40];
     bool is_new;
 
@@ -161,7 +161,7 @@ static void test_an_orphan_is_no_child_of_the_pids_next_owner(void **state) {
 }
 
 static void test_a_scan_has_what_proc_shows(void **state) {
-    _cleanup_free_ char *maps = NULL;
+    _cleanup_free_ char *maps = nullptr;
     size_t n_files = 0;
 
     Process *process = process_table_scan(*state, getpid());
@@ -172,7 +172,7 @@ static void test_a_scan_has_what_proc_shows(void **state) {
         uint64_t start, end, offset;
         char access[5];
 
-        assert_int_equal(
+        assert_int_equal( // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion)
             sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64, &start, &end, access, &offset), 4);
         if (access[2] != 'x' || !strstr(line, " /"))
             continue;
@@ -189,7 +189,7 @@ static void test_a_scan_has_what_proc_shows(void **state) {
 static bool mapping_exposes(ProcessTable *table, const char *path, uint64_t inode_shift) {
     uint64_t time = ++table->serial;
     Record record = mmap_of(1, 1, 0);
-    struct stat st = {0};
+    struct stat st = {};
 
     stat(path, &st);
     record.mmap.path = path;
@@ -237,5 +237,5 @@ int main(void) {
         cmocka_unit_test(test_each_binary_at_a_path_has_its_own_spelling),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

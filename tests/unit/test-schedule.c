@@ -30,7 +30,7 @@ static void test_turns_keep_their_place_in_the_hour(void **state) {
 }
 
 static void test_jitter_spreads_a_fleet(void **state) {
-    unsigned by_minute[60] = {0};
+    unsigned by_minute[60] = {};
     char host[16];
 
     for (int i = 0; i < 1000; i++) {
@@ -89,5 +89,5 @@ int main(void) {
         cmocka_unit_test(test_bursts_are_paid_back_and_steady_excess_is_not),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -20,13 +20,13 @@ static void test_files_as_people_save_them(void **state) {
         "[recording  x]\nfrequency=7\nLabel=a=0\n[Recording X]\nFrequency=1000 Hz\n"
         "Labels=a=1 \\\n# note\nb=2\n",
     };
-    _cleanup_(settings_done) Settings clean = {0};
+    _cleanup_(settings_done) Settings clean = {};
 
-    assert_int_equal(parse(variants[0], &clean, NULL), 0);
+    assert_int_equal(parse(variants[0], &clean, nullptr), 0);
     for (size_t i = 0; i < ELEMENTSOF(variants); i++) {
-        _cleanup_(settings_done) Settings settings = {0};
+        _cleanup_(settings_done) Settings settings = {};
 
-        assert_int_equal(parse(variants[i], &settings, NULL), 0);
+        assert_int_equal(parse(variants[i], &settings, nullptr), 0);
         assert_string_equal(settings.state_directory, "/a b");
         assert_int_equal(quota_bytes(settings.max_use, 100), 2 * GIB);
         assert_int_equal(settings.n_recordings, 1);
@@ -37,19 +37,19 @@ static void test_files_as_people_save_them(void **state) {
 
 static void test_long_line(void **state) {
     _cleanup_free_ char *text = xasprintf("#%100000s\n[Recording x]\nLabel=a=%060000d\n", "", 7);
-    _cleanup_(settings_done) Settings settings = {0};
+    _cleanup_(settings_done) Settings settings = {};
 
-    assert_int_equal(parse(text, &settings, NULL), 0);
+    assert_int_equal(parse(text, &settings, nullptr), 0);
     assert_int_equal(strlen(settings.recordings->sampling.labels[0]), 60002);
 }
 
 static void test_empty_value_restores_the_default(void **state) {
-    _cleanup_(settings_done) Settings settings = {0};
+    _cleanup_(settings_done) Settings settings = {};
 
     assert_int_equal(parse("[Recording x]\nEvent=a\nEvent=\nEvent=b\nWindow=5s\nWindow=\n"
                            "Compress=no\nCompress=\nFrequency=9\nFrequency=\nPeriod=5\nUnit=web\n"
                            "Label=role=own\n[Daemon]\nLabels=role=all site=north\n",
-                           &settings, NULL),
+                           &settings, nullptr),
                      0);
 
     const Sampling *sampling = &settings.recordings->sampling;
@@ -104,5 +104,5 @@ int main(void) {
         cmocka_unit_test(test_errors_name_place_and_fix),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -35,7 +35,7 @@ static size_t evict(Shelf *shelves, StoreSpace space, StoreClock clock) {
 }
 
 static void test_keep_for_needs_both_clocks(void **state) {
-    Shelf *shelf = shelf_of_minutes("a", 10000, NULL);
+    Shelf *shelf = shelf_of_minutes("a", 10000, nullptr);
 
     shelf->rules.keep_for = 5 * DAY - 1;
     assert_int_equal(evict(shelf, roomy, (StoreClock){now.wall, NSEC_PER_MINUTE}), 10000);
@@ -62,20 +62,20 @@ static void test_clock_that_is_wrong_at_boot_expires_nothing(void **state) {
 }
 
 static void test_max_use_takes_the_oldest_of_all_shelves(void **state) {
-    Shelf *b = shelf_of_minutes("b", 30, NULL), *a = shelf_of_minutes("a", 100, b);
+    Shelf *b = shelf_of_minutes("b", 30, nullptr), *a = shelf_of_minutes("a", 100, b);
 
     assert_int_equal(evict(a, (StoreSpace){.max_use = 80 * MIB}, now), 50);
     assert_int_equal(b->use, 30 * MIB);
 
     a->windows->state = WINDOW_STATE_OPEN;
-    assert_int_equal(evict(a, (StoreSpace){0}, now), 1);
+    assert_int_equal(evict(a, (StoreSpace){}, now), 1);
     assert_int_equal(a->windows->state, WINDOW_STATE_OPEN);
     shelf_free(a);
     shelf_free(b);
 }
 
 static void test_keep_free_spares_incidents_and_the_newest_hour(void **state) {
-    Shelf *incidents = shelf_of_minutes("incidents", 500, NULL);
+    Shelf *incidents = shelf_of_minutes("incidents", 500, nullptr);
     Shelf *shelf = shelf_of_minutes("a", 200, incidents);
 
     incidents->rules.max_use = 400 * MIB;
@@ -118,7 +118,7 @@ static int remove_entry(const char *path, const struct stat *st, int type, struc
 }
 
 static void test_clock_that_repeats_itself_overwrites_nothing(void **state) {
-    _cleanup_(buffer_done) Buffer text = {0};
+    _cleanup_(buffer_done) Buffer text = {};
     char root[] = "/tmp/tacho-store-XXXXXX", first[] = "first", second[] = "second";
     uint64_t starts[] = {now.wall, now.wall};
     Error error;
@@ -149,7 +149,7 @@ static void test_clock_that_is_behind_keeps_the_order(void **state) {
     const StoredWindow *window;
 
     assert_non_null(mkdtemp(root));
-    assert_int_equal(shelf_folder_make(root, "a", NULL), 0);
+    assert_int_equal(shelf_folder_make(root, "a", nullptr), 0);
     for (uint64_t i = 0; i < 20; i++) {
         _cleanup_free_ char *path =
             window_path(root, "a", first + i * 7 % 20 * DAY, WINDOW_FINISHED);
@@ -177,5 +177,5 @@ int main(void) {
         cmocka_unit_test(test_clock_that_is_behind_keeps_the_order),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -34,7 +34,7 @@ static void test_note_has_the_documented_bytes(void **state) {
                                    "\x90\x20\x05"
                                    "main\0"
                                    "\x10\x01";
-    _cleanup_(buffer_done) Buffer notes = {0};
+    _cleanup_(buffer_done) Buffer notes = {};
     Note note;
 
     symbol_table_put(
@@ -54,13 +54,13 @@ static void test_note_has_the_documented_bytes(void **state) {
     _cleanup_(symbol_index_freep) SymbolIndex *index = symbol_index_new();
     note.size--;
     assert_int_equal(symbol_index_add(index, &note), -EBADMSG);
-    assert_null(symbol_index_next(index, NULL));
+    assert_null(symbol_index_next(index, nullptr));
 }
 
 static void test_index_agrees_with_a_plain_search(void **state) {
     _cleanup_(symbol_index_freep) SymbolIndex *first = symbol_index_new();
     _cleanup_(symbol_index_freep) SymbolIndex *second = symbol_index_new();
-    _cleanup_(buffer_done) Buffer notes = {0}, merged = {0};
+    _cleanup_(buffer_done) Buffer notes = {}, merged = {};
     Symbol symbols[300];
     uint64_t seed = 1;
 
@@ -91,7 +91,7 @@ static void test_index_agrees_with_a_plain_search(void **state) {
 }
 
 static void test_packed_symbols_keep_their_gaps(void **state) {
-    _cleanup_(packed_symbols_done) PackedSymbols table = {0};
+    _cleanup_(packed_symbols_done) PackedSymbols table = {};
     char name[32];
     Symbol found;
 
@@ -144,7 +144,7 @@ static void jit_append(Jit *jit, const char *text, uint64_t written, uint64_t no
 
 /* Samples the address, and names it as a reader of the recording so far would. */
 static const char *jit_sample(Jit *jit, uint64_t address, uint64_t time) {
-    _cleanup_(buffer_done) Buffer notes = {0};
+    _cleanup_(buffer_done) Buffer notes = {};
 
     jit_index_pick(&jit->index, jit->fd, &(JitSpan){address, time, time}, &jit->list);
     symbol_list_put(&jit->list, &(SymbolTable){SYMBOLS_JIT, .pid = 1}, &notes);
@@ -205,7 +205,7 @@ static void test_jit_map_that_is_started_over(void **state) {
 /* Samples one address of this process. */
 static const char *jit_sample_own(JitMaps *maps, SymbolIndex *file, JitWanted *wanted,
                                   uint64_t address) {
-    _cleanup_(buffer_done) Buffer notes = {0};
+    _cleanup_(buffer_done) Buffer notes = {};
     uint64_t now = clock_now();
 
     wanted->use.pid = getpid();
@@ -231,7 +231,7 @@ static void write_own_map(const char *text) {
 
 /* Each look is that of a daemon which has started since the one before, or has let the map go. */
 static const char *jit_sample_afresh(SymbolIndex *file, JitWanted *wanted, uint64_t address) {
-    _cleanup_(errands_done) Errands errands = {0};
+    _cleanup_(errands_done) Errands errands = {};
     JitMaps *maps = jit_maps_new(&errands);
     const char *name = jit_sample_own(maps, file, wanted, address);
 
@@ -243,12 +243,12 @@ static void test_jit_names_do_not_pass_to_the_next_program_of_a_pid(void **state
     skip_if_emulated();
 
     _cleanup_(symbol_index_freep) SymbolIndex *file = symbol_index_new();
-    _cleanup_(jit_wanted_done) JitWanted first = {0}, same = {0}, next = {0};
+    _cleanup_(jit_wanted_done) JitWanted first = {}, same = {}, next = {};
 
     write_own_map("1000 10 first\n");
     assert_string_equal(jit_sample_afresh(file, &first, 0x1000), "first");
 
-    write_own_map(NULL);
+    write_own_map(nullptr);
     assert_string_equal(jit_sample_afresh(file, &same, 0x2000), "?");
     assert_string_equal(name_at(symbol_index_jit(file, 1), 0x1000, clock_now()), "first");
 
@@ -261,8 +261,8 @@ static void test_jit_map_that_was_rewritten_while_it_was_let_go(void **state) {
     skip_if_emulated();
 
     _cleanup_(symbol_index_freep) SymbolIndex *file = symbol_index_new();
-    _cleanup_(jit_wanted_done) JitWanted wanted = {0};
-    _cleanup_(errands_done) Errands errands = {0};
+    _cleanup_(jit_wanted_done) JitWanted wanted = {};
+    _cleanup_(errands_done) Errands errands = {};
     JitMaps *maps = jit_maps_new(&errands);
 
     write_own_map("1000 10 old\n");
@@ -275,7 +275,7 @@ static void test_jit_map_that_was_rewritten_while_it_was_let_go(void **state) {
     write_own_map("1000 20 new\n");
     assert_string_equal(jit_sample_afresh(file, &wanted, 0x1000), "new");
     assert_string_equal(name_at(symbol_index_jit(file, 1), 0x1000, before), "old");
-    write_own_map(NULL);
+    write_own_map(nullptr);
 }
 
 static const char *kernel_name(KernelCode *kernel, uint64_t address, uint64_t time) {
@@ -388,7 +388,7 @@ int alias(int x) __attribute__((alias("aliased")));
 /* Runs on each architecture, with that linker's stubs. */
 static void test_functions_of_this_program(void **state) {
     _cleanup_close_ int fd = open("/proc/self/exe", O_RDONLY);
-    _cleanup_(elf_endp) Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    _cleanup_(elf_endp) Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, nullptr);
     _cleanup_(elf_functions_done) ElfFunctions functions = {.elf = elf};
     ElfFunction found = {.address = (uintptr_t)aliased + 2 - _r_debug.r_map->l_addr};
     GElf_Shdr plt, relocations;
@@ -409,7 +409,7 @@ static void test_functions_of_this_program(void **state) {
         assert_true(found.stub);
         n_stubs += *found.name != '\0';
 
-        _cleanup_(buffer_done) Buffer name = {0};
+        _cleanup_(buffer_done) Buffer name = {};
         elf_function_put_name(&found, &name);
         n_usleep += streq((char *)name.data, "usleep@plt");
     }
@@ -437,5 +437,5 @@ int main(void) {
     };
 
     elf_version(EV_CURRENT);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

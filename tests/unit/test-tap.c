@@ -36,28 +36,28 @@ int epoll_ctl(int epfd, int op, int fd, struct epoll_event *event) {
 }
 
 static void test_cpu_that_is_online_before_it_takes_events(void **state) {
-    _cleanup_(merge_freep) Merge *merge = NULL;
-    _cleanup_(tap_freep) Tap *tap = NULL;
+    _cleanup_(merge_freep) Merge *merge = nullptr;
+    _cleanup_(tap_freep) Tap *tap = nullptr;
     EventList events = {&(Event){.name = (char *)"event"}, 1};
     TapConfig config = {.events = &events, .ring_size = RING_SIZE};
     CpuSet one = {{1}}, both = {{3}};
 
     n_ready_cpus = 1;
     assert_int_equal(merge_new(&merge), 0);
-    assert_int_equal(tap_open(merge, &config, &one, &tap, NULL), 0);
+    assert_int_equal(tap_open(merge, &config, &one, &tap, nullptr), 0);
     tap_enable(tap);
 
     /* One that goes again is not asked for any more. */
-    assert_int_equal(tap_follow_cpus(tap, &both, NULL), 0);
-    assert_int_equal(tap_follow_cpus(tap, &one, NULL), 0);
-    assert_int_equal(tap_revive(tap, NULL), 0);
+    assert_int_equal(tap_follow_cpus(tap, &both, nullptr), 0);
+    assert_int_equal(tap_follow_cpus(tap, &one, nullptr), 0);
+    assert_int_equal(tap_revive(tap, nullptr), 0);
     assert_int_equal(n_refused, 1);
 
-    assert_int_equal(tap_follow_cpus(tap, &both, NULL), 0);
-    assert_int_equal(tap_revive(tap, NULL), 0);
+    assert_int_equal(tap_follow_cpus(tap, &both, nullptr), 0);
+    assert_int_equal(tap_revive(tap, nullptr), 0);
     n_ready_cpus = 2;
-    assert_int_equal(tap_revive(tap, NULL), 1);
-    assert_int_equal(tap_revive(tap, NULL), 0);
+    assert_int_equal(tap_revive(tap, nullptr), 1);
+    assert_int_equal(tap_revive(tap, nullptr), 0);
     assert_int_equal(n_opened[0], 1);
     assert_int_equal(n_opened[1], 1);
 }
@@ -67,5 +67,5 @@ int main(void) {
         cmocka_unit_test(test_cpu_that_is_online_before_it_takes_events),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

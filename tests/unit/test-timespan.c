@@ -39,11 +39,11 @@ static void test_spans(void **state) {
     uint64_t span;
 
     for (size_t i = 0; i < ELEMENTSOF(good); i++) {
-        assert_int_equal(timespan_parse(good[i].text, &span, NULL), 0);
+        assert_int_equal(timespan_parse(good[i].text, &span, nullptr), 0);
         assert_int_equal(span, good[i].ms * NSEC_PER_MSEC);
     }
     for (size_t i = 0; i < ELEMENTSOF(bad); i++)
-        assert_true(timespan_parse(bad[i], &span, NULL) < 0);
+        assert_true(timespan_parse(bad[i], &span, nullptr) < 0);
 }
 
 static void test_formatted_span_reads_back_nearly(void **state) {
@@ -56,7 +56,7 @@ static void test_formatted_span_reads_back_nearly(void **state) {
     for (int i = 0; i < 5000; i++) {
         uint64_t span = random_next(&seed) >> (3 + i % 61);
 
-        assert_int_equal(timespan_parse(timespan_format(span, text), &back, NULL), 0);
+        assert_int_equal(timespan_parse(timespan_format(span, text), &back, nullptr), 0);
         assert_in_range(back, span - span / 24, span + span / 1000);
     }
 }
@@ -116,13 +116,13 @@ static void test_sizes(void **state) {
     char text[SIZE_TEXT_MAX];
     uint64_t size;
 
-    assert_int_equal(size_parse("1.5G", &size, NULL), 0);
+    assert_int_equal(size_parse("1.5G", &size, nullptr), 0);
     assert_int_equal(size, 1536 * MIB);
     assert_string_equal(size_format(size, text), "1.5G");
-    assert_int_equal(size_parse("512 kib", &size, NULL), 0);
+    assert_int_equal(size_parse("512 kib", &size, nullptr), 0);
     assert_int_equal(size, 512 * KIB);
-    assert_int_equal(size_parse("16E", &size, NULL), -ERANGE);
-    assert_int_equal(size_parse("1,5G", &size, NULL), -EINVAL);
+    assert_int_equal(size_parse("16E", &size, nullptr), -ERANGE);
+    assert_int_equal(size_parse("1,5G", &size, nullptr), -EINVAL);
     assert_string_equal(size_format(UINT64_MAX, text), "16.0E");
 }
 
@@ -134,5 +134,5 @@ int main(void) {
         cmocka_unit_test(test_sizes),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -10,7 +10,7 @@
 static const FakeRate zen4_rates[] = {
     {0x76, 3000000000},   {0x1000001a0, 1800000000}, {0x100001ea0, 9000000000},
     {0x7aa, 5400000000},  {0xc1, 4500000000},        {0x1000060a0, 1800000000},
-    {0xa2d6, 1500000000}, {0x2d6, 2000000000},       {0},
+    {0xa2d6, 1500000000}, {0x2d6, 2000000000},       {},
 };
 
 static void make_zen4(int n_cpus, int threads) {
@@ -23,11 +23,11 @@ static void make_zen4(int n_cpus, int threads) {
 
 static void assert_described(const Sampling *sampling, size_t core, const char *mechanism,
                              const char *reason) {
-    _cleanup_(pmu_list_done) PmuList pmus = {0};
+    _cleanup_(pmu_list_done) PmuList pmus = {};
     TopdownVerdict verdict;
 
     ASSERT_OK(pmu_list_load(&pmus, &error));
-    ASSERT_OK(topdown_describe(&pmus, pmus.n_cores ? &pmus.pmus[core] : NULL, sampling, &verdict,
+    ASSERT_OK(topdown_describe(&pmus, pmus.n_cores ? &pmus.pmus[core] : nullptr, sampling, &verdict,
                                &error));
     assert_string_equal(verdict.mechanism, mechanism);
     if (!strstr(verdict.reason, reason))
@@ -37,21 +37,21 @@ static void assert_described(const Sampling *sampling, size_t core, const char *
 
 static void test_describe_kernel_sets(void **state) {
     fake_cpus(2, 1);
-    assert_described(NULL, 0, "unavailable", "no core PMU");
+    assert_described(nullptr, 0, "unavailable", "no core PMU");
 
     fake_x86(6, 0x3f, 2);
-    assert_described(NULL, 0, "unavailable",
+    assert_described(nullptr, 0, "unavailable",
                      "no topdown events; no table is built in for GenuineIntel-6-3F-2");
 
-    fake_events("cpu", (const char *[]){"topdown-total-slots", "event=0x3c", NULL});
-    assert_described(NULL, 0, "unavailable", "only part of a set");
+    fake_events("cpu", (const char *[]){"topdown-total-slots", "event=0x3c", nullptr});
+    assert_described(nullptr, 0, "unavailable", "only part of a set");
 
     fake_atom_events("cpu");
-    assert_described(NULL, 0, "kernel-events", "Atom");
+    assert_described(nullptr, 0, "kernel-events", "Atom");
     fake_total_slots_events(false);
-    assert_described(NULL, 0, "kernel-events", "topdown-total-slots");
+    assert_described(nullptr, 0, "kernel-events", "topdown-total-slots");
     fake_slots_events("cpu", 1);
-    assert_described(NULL, 0, "kernel-events", "slots and topdown metric events");
+    assert_described(nullptr, 0, "kernel-events", "slots and topdown metric events");
     assert_described(&(Sampling){.topdown = TOPDOWN_JSON_METRICS}, 0, "unavailable", "no table");
 }
 
@@ -60,7 +60,7 @@ static void test_describe_smt(void **state) {
     fake_x86(6, 0x55, 4);
     fake_total_slots_events(true);
 
-    assert_described(NULL, 0, "kernel-events", "total-slots");
+    assert_described(nullptr, 0, "kernel-events", "total-slots");
     assert_described(&(Sampling){.cpus.words = {0xc}}, 0, "kernel-events", "total-slots");
     assert_described(&(Sampling){.cpus.words = {0x6}}, 0, "json-metrics", "only for whole cores");
     assert_described(&(Sampling){.unit = (char *)"a.service"}, 0, "json-metrics", "skylake");
@@ -73,11 +73,11 @@ static void test_describe_big_little(void **state) {
     fake_cpus(2, 1);
     fake_arm_pmu("armv8_cortex_a55", 0, "0x412fd050", "0x00000000");
     fake_arm_pmu("armv9_neoverse_v2", 1, "0x410fd4f1", "0x00000000");
-    assert_described(NULL, 0, "unavailable", "0x00000000412fd050");
-    assert_described(NULL, 1, "json-metrics", "neoverse-v1-n2-v2");
+    assert_described(nullptr, 0, "unavailable", "0x00000000412fd050");
+    assert_described(nullptr, 1, "json-metrics", "neoverse-v1-n2-v2");
 
     fake_arm_pmu("armv8_cortex_a55", 0, "0xc00fac30", "0x00000000");
-    assert_described(NULL, 0, "unavailable", "does not tell #slots");
+    assert_described(nullptr, 0, "unavailable", "does not tell #slots");
 }
 
 static void test_failure_to_detect_is_an_error(void **state) {
@@ -92,7 +92,7 @@ static void test_failure_to_detect_is_an_error(void **state) {
     assert_non_null(strstr(error.message, "mapfile.csv"));
 
     fake_put("cpu", "format/umask", "nonsense");
-    assert_true(topdown_meter_new(&(Sampling){0}, 0, &meter, &error) < 0);
+    assert_true(topdown_meter_new(&(Sampling){}, 0, &meter, &error) < 0);
     assert_non_null(strstr(error.message, "format/umask"));
 }
 
@@ -103,17 +103,17 @@ static void test_old_list_adds_siblings(void **state) {
 
     /* Each thread sees all 1000 cycles of the core, and half of its operations. */
     fake.rates = (FakeRate[]){{0x20003c, 1000}, {0x120010d, 50}, {0x10e, 700},
-                              {0x2c2, 600},     {0x19c, 400},    {0}};
-    _cleanup_json_ json_t *pmus = run_once(NULL);
+                              {0x2c2, 600},     {0x19c, 400},    {}};
+    _cleanup_json_ json_t *pmus = run_once(nullptr);
     assert_text_at(pmus, "0/mechanism", "kernel-events");
     assert_level_1(pmus, "0", 20, 10, 40, 30);
 }
 
 static void test_no_pmu_costs_nothing(void **state) {
-    _cleanup_(buffer_done) Buffer notes = {0};
+    _cleanup_(buffer_done) Buffer notes = {};
 
     fake_cpus(2, 1);
-    _cleanup_(topdown_meter_freep) TopdownMeter *meter = run_start(NULL, &notes);
+    _cleanup_(topdown_meter_freep) TopdownMeter *meter = run_start(nullptr, &notes);
     size_t size = notes.size;
 
     run_second(meter, &notes);
@@ -121,7 +121,7 @@ static void test_no_pmu_costs_nothing(void **state) {
     assert_in_range(size, 1, 200);
     assert_int_equal(fake.n_opened, 0);
 
-    _cleanup_json_ json_t *pmus = run_summarise(&notes, (TopdownOptions){0});
+    _cleanup_json_ json_t *pmus = run_summarise(&notes, (TopdownOptions){});
     assert_text_at(pmus, "0/summary", "unavailable: this host has no core PMU");
 }
 
@@ -131,14 +131,14 @@ static void test_moves_on_if_counters_stand_still(void **state) {
     fake_atom_events("cpu");
 
     /* The kernel's code for retiring gives nothing here, the table's does. */
-    fake.rates = (FakeRate[]){{0x3c, 100}, {0x71, 60}, {0x72, 300}, {0x73, 60}, {0x74, 180}, {0}};
-    _cleanup_json_ json_t *moved = run_once(NULL);
+    fake.rates = (FakeRate[]){{0x3c, 100}, {0x71, 60}, {0x72, 300}, {0x73, 60}, {0x74, 180}, {}};
+    _cleanup_json_ json_t *moved = run_once(nullptr);
     assert_text_at(moved, "0/mechanism", "json-metrics");
     assert_text_at(moved, "0/reason", "do not count");
     assert_level_1(moved, "0", 10, 10, 30, 50);
 
-    fake.rates = NULL;
-    _cleanup_json_ json_t *none = run_once(NULL);
+    fake.rates = nullptr;
+    _cleanup_json_ json_t *none = run_once(nullptr);
     assert_text_at(none, "0/mechanism", "unavailable");
     assert_int_equal(json_object_size(json_at(none, "0/shares")), 0);
 }
@@ -147,9 +147,9 @@ static void test_moves_on_if_counters_stand_still(void **state) {
 static void test_hidden_stall_events(void **state) {
     fake_cpus(1, 1);
     fake_arm_pmu("armv8_pmuv3_0", 0, "0x410fd4f1", "0x00000000");
-    fake.rates = (FakeRate[]){{0x11, 1000}, {0x10, 5}, {0x3a, 900}, {0x3b, 1000}, {0}};
+    fake.rates = (FakeRate[]){{0x11, 1000}, {0x10, 5}, {0x3a, 900}, {0x3b, 1000}, {}};
 
-    _cleanup_json_ json_t *pmus = run_once(NULL);
+    _cleanup_json_ json_t *pmus = run_once(nullptr);
     assert_text_at(pmus, "0/mechanism", "unavailable");
 }
 
@@ -158,26 +158,26 @@ static void test_fits_beside_pinned_events(void **state) {
         make_zen4(1, 1);
         fake.pinned_everywhere = pinned;
 
-        _cleanup_json_ json_t *pmus = run_once(NULL);
+        _cleanup_json_ json_t *pmus = run_once(nullptr);
         assert_level_1(pmus, "0", 10, 5, 50, 25);
         assert_percent_at(pmus, "0/parts/backend_bound/memory_bound", 37.5);
         assert_in_range(100 * json_number_value(json_at(pmus, "0/measured")), 1, 50);
     }
 
     fake.pinned_everywhere = 6;
-    _cleanup_json_ json_t *pmus = run_once(NULL);
+    _cleanup_json_ json_t *pmus = run_once(nullptr);
     assert_text_at(pmus, "0/summary", "left no counter");
 }
 
 static void test_splits_a_group_that_never_runs(void **state) {
-    _cleanup_(buffer_done) Buffer notes = {0};
+    _cleanup_(buffer_done) Buffer notes = {};
 
     make_zen4(2, 1);
     fake.pinned_on_cpus = 1;
-    _cleanup_(topdown_meter_freep) TopdownMeter *meter = run_start(NULL, &notes);
+    _cleanup_(topdown_meter_freep) TopdownMeter *meter = run_start(nullptr, &notes);
 
     run_second(meter, &notes);
-    _cleanup_json_ json_t *starved = run_summarise(&notes, (TopdownOptions){0});
+    _cleanup_json_ json_t *starved = run_summarise(&notes, (TopdownOptions){});
     assert_true(json_is_null(json_at(starved, "0/shares/retiring")));
     assert_percent_at(starved, "0/measured", 0);
     assert_text_at(starved, "0/summary", "No data: counters never got their turn");
@@ -207,7 +207,7 @@ static void test_permissions(void **state) {
     assert_text_at(pmus, "0/scope", "pid 77, in user mode only");
     assert_level_1(pmus, "0", 10, 5, 50, 25);
 
-    assert_int_equal(topdown_meter_new(&(Sampling){0}, 0, &meter, &error), 0);
+    assert_int_equal(topdown_meter_new(&(Sampling){}, 0, &meter, &error), 0);
     assert_int_equal(topdown_meter_wait(meter, &error), -EACCES);
     topdown_meter_free(meter);
 }
@@ -229,11 +229,11 @@ static size_t count_groups_on(int cpu) {
 }
 
 static void test_follows_cpus(void **state) {
-    _cleanup_(buffer_done) Buffer notes = {0};
+    _cleanup_(buffer_done) Buffer notes = {};
 
     make_zen4(4, 1);
     tree_put(FAKE_CPU, "online", "0-2");
-    _cleanup_(topdown_meter_freep) TopdownMeter *meter = run_start(NULL, &notes);
+    _cleanup_(topdown_meter_freep) TopdownMeter *meter = run_start(nullptr, &notes);
 
     tree_put(FAKE_CPU, "online", "0-3");
     run_second(meter, &notes);
@@ -267,11 +267,11 @@ static int run_for(TopdownMeter *meter, int seconds, Buffer *notes) {
 
 static void test_rests_only_if_multiplexed(void **state) {
     for (size_t n_counters = 6; n_counters <= 16; n_counters += 10) {
-        _cleanup_(buffer_done) Buffer notes = {0};
+        _cleanup_(buffer_done) Buffer notes = {};
 
         make_zen4(1, 1);
         fake.n_counters = n_counters;
-        _cleanup_(topdown_meter_freep) TopdownMeter *meter = run_start(NULL, &notes);
+        _cleanup_(topdown_meter_freep) TopdownMeter *meter = run_start(nullptr, &notes);
         topdown_meter_allow_rests(meter);
 
         assert_int_equal(run_for(meter, 30, &notes), 30);
@@ -282,7 +282,7 @@ static void test_rests_only_if_multiplexed(void **state) {
             assert_int_equal(n_counted, 1200);
 
         /* The counts still stand for the whole time, and the rests show as not measured. */
-        _cleanup_json_ json_t *pmus = run_summarise(&notes, (TopdownOptions){0});
+        _cleanup_json_ json_t *pmus = run_summarise(&notes, (TopdownOptions){});
         double seconds = json_number_value(json_at(pmus, "0/seconds"));
         assert_in_range(seconds, 1215, 1230);
         assert_float_equal(json_number_value(json_at(pmus, "0/counts/ls_not_halted_cyc")) /
@@ -295,7 +295,7 @@ static void test_rests_only_if_multiplexed(void **state) {
 }
 
 static void test_a_day_on_192_cpus(void **state) {
-    _cleanup_(buffer_done) Buffer notes = {0};
+    _cleanup_(buffer_done) Buffer notes = {};
     struct rlimit limit;
 
     io_raise_open_limit();
@@ -305,7 +305,7 @@ static void test_a_day_on_192_cpus(void **state) {
     }
     make_zen4(192, 2);
     fake.pinned_everywhere = 1;
-    _cleanup_(topdown_meter_freep) TopdownMeter *meter = run_start(NULL, &notes);
+    _cleanup_(topdown_meter_freep) TopdownMeter *meter = run_start(nullptr, &notes);
 
     run_for(meter, 120, &notes);
     notes.size = 0;
@@ -319,7 +319,7 @@ static void test_a_day_on_192_cpus(void **state) {
 }
 
 static void test_windows_with_different_plans(void **state) {
-    _cleanup_(buffer_done) Buffer notes = {0};
+    _cleanup_(buffer_done) Buffer notes = {};
     const Sampling first_cpu = {.cpus.words = {1}};
 
     /* The second window groups its events otherwise and is three times as busy, all of it stalls.
@@ -335,11 +335,11 @@ static void test_windows_with_different_plans(void **state) {
         fake.rates = rates;
 
         _cleanup_(topdown_meter_freep) TopdownMeter *meter =
-            run_start(window == 2 ? &first_cpu : NULL, &notes);
+            run_start(window == 2 ? &first_cpu : nullptr, &notes);
         run_second(meter, &notes);
     }
 
-    _cleanup_json_ json_t *all = run_summarise(&notes, (TopdownOptions){0});
+    _cleanup_json_ json_t *all = run_summarise(&notes, (TopdownOptions){});
     assert_int_equal(json_array_size(all), 2);
     assert_level_1(all, "0", 5, 2.5, 75, 12.5);
     assert_text_at(all, "1/scope", "on CPU 0");
@@ -369,5 +369,5 @@ int main(void) {
         tree_test(test_windows_with_different_plans),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -16,7 +16,7 @@ static char *upstream_tables(void) {
     if (access(path, F_OK) == 0)
         return TAKE_PTR(path);
     print_message("no outside test data for pmu-events; set TACHO_TEST_DATA\n");
-    return NULL;
+    return nullptr;
 }
 
 static void test_published_slots(void **state) {
@@ -27,9 +27,9 @@ static void test_published_slots(void **state) {
                               {0x8100, 1289585}, {0x8200, 2810636},
                               {0x8300, 2810636}, {0x8400, 231464},
                               {0x8500, 1223453}, {0x8600, 1884779},
-                              {0x8700, 1454917}, {0}};
+                              {0x8700, 1454917}, {}};
 
-    _cleanup_json_ json_t *pmus = run_once(NULL);
+    _cleanup_json_ json_t *pmus = run_once(nullptr);
     assert_level_1(pmus, "0", 33.20, 15.23, 33.20, 18.36);
     assert_percent_at(pmus, "0/parts/retiring/heavy_operations", 2.73);
     assert_percent_at(pmus, "0/parts/retiring/light_operations", 15.62);
@@ -48,11 +48,11 @@ static void make_published_hybrid(void) {
                                     {0x8200, 1555265776},
                                     {0x8300, 2792733013},
                                     {0x10ad, 10790192},
-                                    {0}};
+                                    {}};
 
     /* Bad speculation was published as what the others leave of five slots a cycle. */
     static const FakeRate atom[] = {{0x3c, 457917232}, {0xc2, 279769310}, {0x71, 783519226},
-                                    {0x74, 879845633}, {0x73, 346451991}, {0}};
+                                    {0x74, 879845633}, {0x73, 346451991}, {}};
 
     fake_hybrid();
     fake.rates = core;
@@ -62,7 +62,7 @@ static void make_published_hybrid(void) {
 static void test_published_hybrid_by_kernel_events(void **state) {
     make_published_hybrid();
 
-    _cleanup_json_ json_t *pmus = run_once(NULL);
+    _cleanup_json_ json_t *pmus = run_once(nullptr);
     assert_level_1(pmus, "0", 19.89, 10.28, 35.71, 34.13);
     assert_level_1(pmus, "1", 34.22, 15.13, 38.43, 12.22);
 }
@@ -86,7 +86,7 @@ static void test_published_cascade_lake_thread(void **state) {
     fake_total_slots_events(true);
     fake.rates = (FakeRate[]){
         {0x3c, 9553472893},   {0x23c, 49591815},     {0x13c, 49576109},    {0x10e, 24180375299},
-        {0x2c2, 22893372651}, {0x20010d, 228406003}, {0x19c, 10735205084}, {0}};
+        {0x2c2, 22893372651}, {0x20010d, 228406003}, {0x19c, 10735205084}, {}};
 
     _cleanup_json_ json_t *pmus = run_once(&(Sampling){.cpus.words = {1}});
     assert_text_at(pmus, "0/mechanism", "json-metrics");
@@ -98,8 +98,8 @@ static void test_published_zen(void **state) {
     fake_x86(25, 0x11, 1);
     fake.rates =
         (FakeRate[]){{0x76, 44116386583},       {0x7aa, 219730483625},      {0xc1, 214351198437},
-                     {0x1000001a0, 5543991665}, {0x100001ea0, 39403115284}, {0}};
-    _cleanup_json_ json_t *zen4 = run_once(NULL);
+                     {0x1000001a0, 5543991665}, {0x100001ea0, 39403115284}, {}};
+    _cleanup_json_ json_t *zen4 = run_once(nullptr);
     assert_level_1(zen4, "0", 2.09, 2.03, 14.89, 80.98);
     assert_percent_at(zen4, "0/shares/smt_contention", 0);
     assert_text_at(
@@ -109,8 +109,8 @@ static void test_published_zen(void **state) {
     fake_x86(26, 2, 1);
     fake.rates =
         (FakeRate[]){{0x76, 16835340004},      {0x7aa, 152510727},          {0xc1, 145556518},
-                     {0x1000001a0, 299934689}, {0x100001ea0, 134229711115}, {0}};
-    _cleanup_json_ json_t *zen5 = run_once(NULL);
+                     {0x1000001a0, 299934689}, {0x100001ea0, 134229711115}, {}};
+    _cleanup_json_ json_t *zen5 = run_once(nullptr);
     assert_level_1(zen5, "0", 0.22, 0.01, 99.66, 0.11);
     assert_text_at(zen5, "0/bottleneck", "backend_bound");
 }
@@ -123,17 +123,17 @@ static void test_published_n2_erratum(void **state) {
                               {0x3a, 853521883},
                               {0x3e, 8492337939},
                               {0x3d, 14317243430},
-                              {0}};
+                              {}};
 
-    STRV_FOREACH(midr, ((const char *[]){"0x410fd490", "0x410fd492", "0x6d0fd490", NULL})) {
+    STRV_FOREACH(midr, ((const char *[]){"0x410fd490", "0x410fd492", "0x6d0fd490", nullptr})) {
         fake_arm_pmu("armv8_pmuv3_0", 0, *midr, "0x00000000");
-        _cleanup_json_ json_t *pmus = run_once(NULL);
+        _cleanup_json_ json_t *pmus = run_once(nullptr);
         assert_level_1(pmus, "0", 23.30, 0, 73.00, 4.35);
     }
 
     /* A core without the erratum could not give these counts: retiring would be -15.63%. */
     fake_arm_pmu("armv8_pmuv3_0", 0, "0x410fd493", "0x00000000");
-    _cleanup_json_ json_t *pmus = run_once(NULL);
+    _cleanup_json_ json_t *pmus = run_once(nullptr);
     assert_true(json_is_null(json_at(pmus, "0/shares/retiring")));
     assert_text_at(pmus, "0/summary", "impossible");
 }
@@ -141,20 +141,20 @@ static void test_published_n2_erratum(void **state) {
 static void test_which_table(void **state) {
     static const char *const cases[][2] = {
         {"GenuineIntel-6-55-4", "skylake"},  {"GenuineIntel-6-9E-D", "skylake"},
-        {"GenuineIntel-6-5-5", NULL},        {"GenuineIntel-6-AF-3", "sierraforest"},
-        {"AuthenticAMD-25-1-1", NULL},       {"AuthenticAMD-25-31-0", NULL},
+        {"GenuineIntel-6-5-5", nullptr},     {"GenuineIntel-6-AF-3", "sierraforest"},
+        {"AuthenticAMD-25-1-1", nullptr},    {"AuthenticAMD-25-31-0", nullptr},
         {"AuthenticAMD-25-11-1", "zen"},     {"AuthenticAMD-25-A0-2", "zen"},
         {"AuthenticAMD-26-2-1", "zen"},      {"AuthenticAMD-26-D8-0", "zen"},
-        {"AuthenticAMD-26-30-0", NULL},      {"AuthenticAMD-27-2-1", NULL},
+        {"AuthenticAMD-26-30-0", nullptr},   {"AuthenticAMD-27-2-1", nullptr},
         {"0x00000000481fd010", "hip08"},     {"0x00000000410fd841", "neoverse-n3-v3"},
-        {"0x00000000c00fac40", "ampereone"}, {"0x00000000410fd083", NULL},
-        {"IBM,3906,704,M03", NULL},
+        {"0x00000000c00fac40", "ampereone"}, {"0x00000000410fd083", nullptr},
+        {"IBM,3906,704,M03", nullptr},
     };
 
     for (size_t i = 0; i < ELEMENTSOF(cases); i++) {
-        _cleanup_(metric_table_done) MetricTable table = {0};
+        _cleanup_(metric_table_done) MetricTable table = {};
 
-        assert_int_equal(metric_table_load(NULL, cases[i][0], "cpu", &table, NULL),
+        assert_int_equal(metric_table_load(nullptr, cases[i][0], "cpu", &table, nullptr),
                          cases[i][1] ? 0 : -ENODEV);
         assert_string_equal(table.model ?: "", cases[i][1] ?: "");
     }
@@ -196,9 +196,9 @@ static const Model models[] = {
 static void make_model(const Model *model, int threads) {
     static const FakeRate cycles[] = {
         {0x11, 1000},  {0x3c, 1000}, {0x20003c, 1000}, {0x76, 1000}, {0x23, 100},
-        {0x400, 4000}, {0x3d, 2000}, {0x10, 1},        {0x8162, 1},  {0}};
+        {0x400, 4000}, {0x3d, 2000}, {0x10, 1},        {0x8162, 1},  {}};
 
-    assert_int_equal(tree_teardown(NULL) | tree_setup(NULL), 0);
+    assert_int_equal(tree_teardown(nullptr) | tree_setup(nullptr), 0);
     fake_cpus(threads, threads);
     fake.rates = cycles;
     fake.other_rate = 100;
@@ -279,8 +279,8 @@ static void choose(TopdownChoice *choice, TopdownScope *scope, const Sampling *s
 }
 
 static void compare_model(const Model *model, char *tables, int threads, bool core_wide) {
-    _cleanup_(pmu_list_done) PmuList pmus = {0};
-    _cleanup_(topdown_choice_done) TopdownChoice ours = {0}, theirs = {0};
+    _cleanup_(pmu_list_done) PmuList pmus = {};
+    _cleanup_(topdown_choice_done) TopdownChoice ours = {}, theirs = {};
     Sampling built_in = {.cpus.words = {!core_wide}}, upstream = built_in;
     TopdownScope scopes[2];
 
@@ -312,14 +312,14 @@ static void test_agreement_with_upstream(void **state) {
 
 /* A metric may fail for want of an uncore PMU or the like, but never for its syntax. */
 static void check_every_metric(const PmuList *pmus, const Pmu *pmu, const char *tables) {
-    _cleanup_(metric_table_done) MetricTable table = {0};
+    _cleanup_(metric_table_done) MetricTable table = {};
     _cleanup_(metric_resolver_done) MetricResolver resolver = {
-        .pmus = pmus, .pmu = pmu, .kernel = &(MetricTable){0}, .table = &table};
+        .pmus = pmus, .pmu = pmu, .kernel = &(MetricTable){}, .table = &table};
     size_t n_working = 0;
 
     ASSERT_OK(metric_table_load(tables, pmu->cpuid, pmu->name, &table, &error));
     for (size_t i = 0; i < table.n_metrics; i++) {
-        _cleanup_(metric_expr_freep) MetricExpr *expr = NULL;
+        _cleanup_(metric_expr_freep) MetricExpr *expr = nullptr;
         const MetricSymbol *symbol = metric_resolve(&resolver, table.metrics[i].name);
 
         ASSERT_OK(metric_expr_parse(table.metrics[i].formula, &expr, &error));
@@ -328,7 +328,7 @@ static void check_every_metric(const PmuList *pmus, const Pmu *pmu, const char *
     assert_true(n_working > table.n_metrics / 2);
 
     for (size_t i = 0; i < table.n_events; i++)
-        ASSERT_OK(pmu_encode(pmu, table.events[i].terms, &(struct perf_event_attr){0}, &error));
+        ASSERT_OK(pmu_encode(pmu, table.events[i].terms, &(struct perf_event_attr){}, &error));
 }
 
 static void test_all_of_upstream_loads(void **state) {
@@ -337,7 +337,7 @@ static void test_all_of_upstream_loads(void **state) {
     if (!tables)
         skip();
     for (size_t m = 0; m <= ELEMENTSOF(models); m++) {
-        _cleanup_(pmu_list_done) PmuList pmus = {0};
+        _cleanup_(pmu_list_done) PmuList pmus = {};
 
         if (m == 0)
             fake_hybrid();
@@ -362,5 +362,5 @@ int main(void) {
         tree_test(test_all_of_upstream_loads),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

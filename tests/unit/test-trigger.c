@@ -3,7 +3,7 @@
 #include "tests/unit/tree.h"
 #include "tests/unit/unit.h"
 
-#define SECONDS(n) ((uint64_t)(n)*NSEC_PER_SEC)
+#define SECONDS(n) ((uint64_t)(n) * NSEC_PER_SEC)
 
 static int parse(const char *lines, Settings *ret, Error *error) {
     _cleanup_free_ char *text = xasprintf("[Recording always]\n[Trigger t]\n%s\n", lines);
@@ -21,9 +21,9 @@ static void refuse(const char *lines, const char *words) {
 }
 
 static void test_settings(void **state) {
-    _cleanup_(settings_done) Settings settings = {0};
+    _cleanup_(settings_done) Settings settings = {};
 
-    assert_int_equal(parse("when = CPU-Usage>250.5 %\r\nUnit=db\nFor=10s", &settings, NULL), 0);
+    assert_int_equal(parse("when = CPU-Usage>250.5 %\r\nUnit=db\nFor=10s", &settings, nullptr), 0);
 
     const TriggerSettings *trigger = settings_find_trigger(&settings, "T");
     assert_int_equal(trigger->when.symptom, SYMPTOM_CPU_USAGE);
@@ -53,7 +53,7 @@ static void expect_firing(uint64_t hold, const char *tenths, const char *expecte
     TriggerSettings trigger = {.when = {SYMPTOM_CPU_USAGE, 0.5}, .hold = hold};
     GaugeReading reading = {SECONDS(1000), 77777, 88888};
     char fired[64] = "";
-    Rule rule = {0};
+    Rule rule = {};
 
     assert_false(rule_feed(&rule, &trigger, reading));
     for (size_t i = 0; tenths[i]; i++) {
@@ -74,7 +74,7 @@ static void test_holding(void **state) {
 
 static void test_totals_that_stall_or_step_back(void **state) {
     TriggerSettings trigger = {.when = {SYMPTOM_CPU_THROTTLING, 0}};
-    Rule rule = {0};
+    Rule rule = {};
 
     rule_feed(&rule, &trigger, (GaugeReading){1, 50, 100});
     assert_false(rule_feed(&rule, &trigger, (GaugeReading){2, 50, 100}));
@@ -103,10 +103,10 @@ static void test_a_flapping_trigger_is_bounded(void **state) {
 
 static GaugeReading read_host(Symptom symptom) {
     _cleanup_(gauge_close) Gauge gauge = GAUGE_INIT;
-    GaugeReading reading = {0};
+    GaugeReading reading = {};
 
-    assert_int_equal(gauge_open(&gauge, symptom, -1, 0, NULL), 0);
-    assert_int_equal(gauge_read(&gauge, &reading, NULL), 0);
+    assert_int_equal(gauge_open(&gauge, symptom, -1, 0, nullptr), 0);
+    assert_int_equal(gauge_read(&gauge, &reading, nullptr), 0);
     return reading;
 }
 
@@ -133,5 +133,5 @@ int main(void) {
         tree_test(test_gauges),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

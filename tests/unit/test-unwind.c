@@ -41,8 +41,8 @@ static int search_object(struct dl_phdr_info *object, size_t size, void *userdat
 
         _cleanup_close_ int fd =
             open(*object->dlpi_name ? object->dlpi_name : "/proc/self/exe", O_RDONLY | O_CLOEXEC);
-        _cleanup_(buffer_done) Buffer rows = {0};
-        Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+        _cleanup_(buffer_done) Buffer rows = {};
+        Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, nullptr);
         UnwindTables *tables = unwind_tables_new(elf);
 
         unwind_tables_put_chunk(tables, offset - offset % CHUNK_SIZE, &rows);
@@ -88,7 +88,7 @@ static int compare_and_walk(const void *a, const void *b) {
         Search search = {.address = state_rule_address(&state)};
 
         assert_int_equal(dl_iterate_phdr(search_object, &search), 1);
-        assert_int_equal(unwind_step(&state, &search.row, NULL),
+        assert_int_equal(unwind_step(&state, &search.row, nullptr),
                          i < n ? UNWIND_GOES_ON : UNWIND_WHOLE);
         if (i == n)
             return 0;
@@ -250,5 +250,5 @@ int main(void) {
         cmocka_unit_test(test_kernels_that_lock_up),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

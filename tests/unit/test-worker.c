@@ -36,7 +36,7 @@ static void bench_reach(void *data) {
 /* Returns once the thread is through with it. */
 static void bench_submit(Bench *bench, Task *task) {
     worker_submit_quietly(bench->worker, task_run, task_done, task);
-    worker_submit(bench->worker, bench_reach, NULL, bench);
+    worker_submit(bench->worker, bench_reach, nullptr, bench);
     sem_wait(&bench->reached);
 }
 
@@ -94,5 +94,5 @@ int main(void) {
                                         teardown),
     };
 
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

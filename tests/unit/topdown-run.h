@@ -18,10 +18,10 @@
     } while (0)
 
 static inline TopdownMeter *run_start(const Sampling *sampling, Buffer *notes) {
-    TopdownMeter *meter = NULL;
+    TopdownMeter *meter = nullptr;
 
-    ASSERT_OK(topdown_meter_new(sampling ?: &(Sampling){0}, 0, &meter, &error));
-    topdown_meter_wait(meter, NULL);
+    ASSERT_OK(topdown_meter_new(sampling ?: &(Sampling){}, 0, &meter, &error));
+    topdown_meter_wait(meter, nullptr);
     topdown_meter_put_plan(meter, notes);
     return meter;
 }
@@ -29,23 +29,23 @@ static inline TopdownMeter *run_start(const Sampling *sampling, Buffer *notes) {
 static inline void run_second(TopdownMeter *meter, Buffer *notes) {
     fake.now += NSEC_PER_SEC;
     topdown_meter_put_reading(meter, fake.now, true, notes);
-    topdown_meter_wait(meter, NULL);
+    topdown_meter_wait(meter, nullptr);
 }
 
 static inline json_t *run_summarise(const Buffer *notes, TopdownOptions options) {
     _cleanup_(topdown_summary_freep) TopdownSummary *summary = topdown_summary_new(&options);
 
-    ASSERT_OK(topdown_summary_add(summary, &(PerfHeader){0}, notes, &error));
+    ASSERT_OK(topdown_summary_add(summary, &(PerfHeader){}, notes, &error));
     _cleanup_json_ json_t *json = topdown_summary_to_json(summary);
     return json_incref(json_object_get(json, "pmus"));
 }
 
 static inline json_t *run_once(const Sampling *sampling) {
-    _cleanup_(buffer_done) Buffer notes = {0};
+    _cleanup_(buffer_done) Buffer notes = {};
     _cleanup_(topdown_meter_freep) TopdownMeter *meter = run_start(sampling, &notes);
 
     run_second(meter, &notes);
-    return run_summarise(&notes, (TopdownOptions){0});
+    return run_summarise(&notes, (TopdownOptions){});
 }
 
 /* Follows a path such as "0/shares/retiring". */
@@ -53,7 +53,7 @@ static inline json_t *json_at(json_t *json, const char *path) {
     _cleanup_free_ char *copy = xstrdup(path);
 
     for (char *rest = copy, *key; (key = strsep(&rest, "/"));)
-        json = json_is_array(json) ? json_array_get(json, strtoul(key, NULL, 10))
+        json = json_is_array(json) ? json_array_get(json, strtoul(key, nullptr, 10))
                                    : json_object_get(json, key);
     return json;
 }

@@ -23,7 +23,7 @@ static inline int tree_remove(const char *path, const struct stat *status, int k
 static inline int tree_teardown(void **state) {
     _cleanup_free_ char *root = TAKE_PTR(tree_root);
 
-    sysroot_set(NULL);
+    sysroot_set(nullptr);
     return nftw(root, tree_remove, 16, FTW_DEPTH | FTW_PHYS);
 }
 

@@ -6,7 +6,6 @@
 #include <linux/sched.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,12 +23,12 @@ DEFINE_BURN(burn_sixth)
 static void act(char **words);
 
 static int number(const char *word) {
-    return (int)strtol(word, NULL, 10);
+    return (int)strtol(word, nullptr, 10);
 }
 
 static void *act_in_thread(void *words) {
     act(words);
-    return NULL;
+    return nullptr;
 }
 
 static void burn_shares(int ms) {
@@ -54,7 +53,7 @@ static void burn_in_library(const char *path, int ms) {
 /* Each mapping makes the kernel write a record. */
 static void flood(int n) {
     for (int i = 0; i < n; i++)
-        munmap(mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
+        munmap(mmap(nullptr, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1);
 }
 
 static void wait_for_input(void) {
@@ -89,11 +88,11 @@ static char **act_in_child(char **words, bool reuse_pid) {
 
     child = fork_as(reuse_pid ? child : 0);
     if (child == 0) {
-        *end = NULL;
+        *end = nullptr;
         act(words);
         _exit(0);
     }
-    waitpid(child, NULL, 0);
+    waitpid(child, nullptr, 0);
     return end + 1;
 }
 
@@ -101,10 +100,10 @@ static char **act_in_child(char **words, bool reuse_pid) {
 static void hand_over(char **words, bool leave) {
     pthread_t thread;
 
-    pthread_create(&thread, NULL, act_in_thread, words);
+    pthread_create(&thread, nullptr, act_in_thread, words);
     if (leave)
-        pthread_exit(NULL);
-    pthread_join(thread, NULL);
+        pthread_exit(nullptr);
+    pthread_join(thread, nullptr);
     exit(0);
 }
 

@@ -35,7 +35,7 @@ int main(int argc, char **argv) {
     run.test.data_in = (unsigned long)packet;
     run.test.data_size_in = sizeof(packet);
     run.test.repeat = 1000;
-    for (clock_t end = clock() + strtol(argv[1], NULL, 10) * (CLOCKS_PER_SEC / 1000);
+    for (clock_t end = clock() + strtol(argv[1], nullptr, 10) * (CLOCKS_PER_SEC / 1000);
          clock() < end;)
         if (syscall(SYS_bpf, BPF_PROG_TEST_RUN, &run, sizeof(run)) < 0)
             return EXIT_FAILURE;

@@ -57,7 +57,7 @@ FRAME void await_signal(void) {
 FRAME void scene_signal(void) {
     signalled = 0;
     signal(SIGALRM, on_signal);
-    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 100}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 100}, nullptr);
     await_signal();
 }
 
@@ -134,7 +134,7 @@ static clock_t duration;
 /* The marker is spelt backwards here, so that only the stack has it. */
 FRAME void repeat(void (*play)(void)) {
     static const char backwards[] = "kcats-eht-no-terces";
-    char marker[sizeof(backwards)] __attribute__((aligned(8))) = {0};
+    char marker[sizeof(backwards)] __attribute__((aligned(8))) = {};
 
     for (size_t i = 0; i + 1 < sizeof(backwards); i++)
         marker[i] = ((const volatile char *)backwards)[sizeof(backwards) - 2 - i];
@@ -146,7 +146,7 @@ FRAME void repeat(void (*play)(void)) {
 
 FRAME void *thread_main(void *unused) {
     repeat(scene_plain);
-    return NULL;
+    return nullptr;
 }
 
 int main(int argc, char **argv) {
@@ -154,13 +154,14 @@ int main(int argc, char **argv) {
 
     if (argc < 3)
         return 2;
-    duration = strtol(argv[1], NULL, 10) * (CLOCKS_PER_SEC / 1000);
+    duration = strtol(argv[1], nullptr, 10) * (CLOCKS_PER_SEC / 1000);
 
     for (char **name = argv + 2; *name; name++) {
         if (strcmp(*name, "exec") == 0 && name[1])
             return execv(name[1], name + 1);
-        if (strcmp(*name, "thread") == 0 && pthread_create(&thread, NULL, thread_main, NULL) == 0)
-            pthread_join(thread, NULL);
+        if (strcmp(*name, "thread") == 0 &&
+            pthread_create(&thread, nullptr, thread_main, nullptr) == 0)
+            pthread_join(thread, nullptr);
         for (size_t i = 0; i < sizeof(scenes) / sizeof(scenes[0]); i++)
             if (strcmp(*name, scenes[i].name) == 0)
                 repeat(scenes[i].play);

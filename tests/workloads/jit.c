@@ -54,7 +54,7 @@ int main(int argc, char **argv) {
         const char *value = strchr(argv[i], '=') + 1;
 
         if (*argv[i] == 'b')
-            burn((void (*)(volatile long *))code, strtol(value, NULL, 10));
+            burn((void (*)(volatile long *))code, strtol(value, nullptr, 10));
         else if (*argv[i] == 'l' ? add_line(path, code, value) : system(value))
             return EXIT_FAILURE;
     }

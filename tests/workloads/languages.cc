@@ -18,9 +18,5 @@ static void fill() {
 }
 
 int main() {
-    std::thread a(fill), b(fill), c(fill);
-
-    a.join();
-    b.join();
-    c.join();
+    std::jthread a(fill), b(fill), c(fill);
 }

@@ -9,12 +9,12 @@
 int main(int argc, char **argv) {
     for (int i = 2; i < argc; i++) {
         void *plugin = dlopen(argv[i], RTLD_LAZY);
-        void (*run)(void) = plugin ? dlsym(plugin, "plugin_run") : NULL;
+        void (*run)(void) = plugin ? dlsym(plugin, "plugin_run") : nullptr;
 
         if (!run)
             return 1;
         printf("%p\n", (void *)run);
-        for (clock_t end = clock() + strtol(argv[1], NULL, 10) * (CLOCKS_PER_SEC / 1000);
+        for (clock_t end = clock() + strtol(argv[1], nullptr, 10) * (CLOCKS_PER_SEC / 1000);
              clock() < end;)
             run();
         dlclose(plugin);

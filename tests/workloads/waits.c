@@ -45,7 +45,7 @@ static long time_queued(void) {
     if (!file || !fgets(line, sizeof(line), file))
         exit(1);
     fclose(file);
-    return strtol(line + strcspn(line, " "), NULL, 10);
+    return strtol(line + strcspn(line, " "), nullptr, 10);
 }
 
 static long (*time_waited)(void) = time_off_cpu;
@@ -98,19 +98,19 @@ static void *hold_then_write(void *unused) {
     pthread_mutex_unlock(&lock);
     usleep(250000);
     pass(there[1]);
-    return NULL;
+    return nullptr;
 }
 
 static void play_known(void) {
     pthread_t thread;
 
     REPORT(in_sleep);
-    pthread_barrier_init(&locked, NULL, 2);
-    pthread_create(&thread, NULL, hold_then_write, NULL);
+    pthread_barrier_init(&locked, nullptr, 2);
+    pthread_create(&thread, nullptr, hold_then_write, nullptr);
     pthread_barrier_wait(&locked);
     REPORT(in_lock);
     REPORT(in_pipe);
-    pthread_join(thread, NULL);
+    pthread_join(thread, nullptr);
     REPORT(in_naps);
 }
 
@@ -150,7 +150,7 @@ FRAME void in_crowd(void) {
 static void *compete(void *unused) {
     for (;;)
         compute(100000);
-    return NULL;
+    return nullptr;
 }
 
 FRAME void in_stuck(void) {
@@ -158,7 +158,7 @@ FRAME void in_stuck(void) {
 }
 
 FRAME void *answer_turns(void *unused) {
-    volatile char frame[LARGE_FRAME] = {0};
+    volatile char frame[LARGE_FRAME] = {};
 
     sink = frame[0];
     for (long i = 0; i < turns; i++) {
@@ -166,11 +166,11 @@ FRAME void *answer_turns(void *unused) {
         compute(work);
         pass(back[1]);
     }
-    return NULL;
+    return nullptr;
 }
 
 FRAME void in_turns(void) {
-    volatile char frame[LARGE_FRAME] = {0};
+    volatile char frame[LARGE_FRAME] = {};
 
     sink = frame[0];
     for (long i = 0; i < turns; i++) {
@@ -195,14 +195,14 @@ int main(int argc, char **argv) {
         in_stuck();
     else if (strcmp(mode, "crowded") == 0) {
         stay_on_this_cpu();
-        pthread_create(&thread, NULL, compete, NULL);
+        pthread_create(&thread, nullptr, compete, nullptr);
         time_waited = time_queued;
         REPORT(in_crowd);
     } else if (strcmp(mode, "switches") == 0 && argc == 4) {
-        turns = strtol(argv[2], NULL, 10);
-        work = strtol(argv[3], NULL, 10);
+        turns = strtol(argv[2], nullptr, 10);
+        work = strtol(argv[3], nullptr, 10);
         stay_on_this_cpu();
-        pthread_create(&thread, NULL, answer_turns, NULL);
+        pthread_create(&thread, nullptr, answer_turns, nullptr);
 
         long start = clock_ns(CLOCK_MONOTONIC);
         REPORT(in_turns);

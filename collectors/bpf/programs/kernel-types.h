@@ -4,7 +4,6 @@
  * the running kernel's BTF. */
 
 #include <linux/bpf.h>
-#include <stdbool.h>
 #include <stddef.h>
 
 #include <bpf/bpf_core_read.h>

@@ -87,7 +87,8 @@ struct {
 } survey_scratch SEC(".maps");
 
 static inline Waiter *task_waiter(struct task_struct *task, bool create) {
-    return bpf_task_storage_get(&waiters, task, NULL, create ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
+    return bpf_task_storage_get(&waiters, task, nullptr,
+                                create ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
 }
 
 static inline Site *waiter_site(Waiter *waiter, uint64_t index) {
@@ -206,7 +207,7 @@ static inline bool site_has_unsent(const Site *site) {
 static __noinline void site_send_rest(void *context, struct task_struct *task, Waiter *waiter,
                                       uint32_t index) {
     const Site *site = waiter_site(waiter, index);
-    Message message = {0};
+    Message message = {};
 
     if (!site_has_unsent(site))
         return;
@@ -251,7 +252,7 @@ static __noinline bool site_take_stack(void *context, struct task_struct *task, 
 
     message_start(&scratch->message, MESSAGE_STACK, task, index);
     scratch->message.serial = ++waiter->serial;
-    if (!message_send(context, &scratch->message, message_finish(scratch, NULL, COPY_PAGES),
+    if (!message_send(context, &scratch->message, message_finish(scratch, nullptr, COPY_PAGES),
                       BPF_F_CURRENT_CPU))
         return false;
 
@@ -337,14 +338,14 @@ static __noinline void switch_in(void *context, struct task_struct *task, Waiter
 SEC("tp_btf/sched_switch")
 int BPF_PROG(tacho_switch, bool preempted, struct task_struct *prev, struct task_struct *next,
              unsigned prev_state) {
-    Waiter *leaving = task_passes_filters(prev) ? task_waiter(prev, !settings.by_pid) : NULL;
-    Waiter *coming = task_has_user_stack(next) ? task_waiter(next, false) : NULL;
+    Waiter *leaving = task_passes_filters(prev) ? task_waiter(prev, !settings.by_pid) : nullptr;
+    Waiter *coming = task_has_user_stack(next) ? task_waiter(next, false) : nullptr;
     uint64_t *cpu_spent = map_first(&cpu_spent_until);
 
     if (!cpu_spent)
         return 0;
     if (coming && coming->since == 0)
-        coming = NULL;
+        coming = nullptr;
 
     uint64_t now = 0;
     if (leaving) {
@@ -388,7 +389,7 @@ static long exit_send_site(uint32_t index, Exit *exit) {
 SEC("tp_btf/sched_process_exit")
 int BPF_PROG(tacho_exit, struct task_struct *task) {
     Waiter *waiter = task_waiter(task, false);
-    Message message = {0};
+    Message message = {};
 
     if (!waiter)
         return 0;

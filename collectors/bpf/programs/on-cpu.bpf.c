@@ -50,7 +50,7 @@ int tacho_unwind(struct bpf_perf_event_data *context) {
     scratch->message.kind = MESSAGE_SAMPLE;
     scratch->message.index = tag->event;
     scratch->message.period = context->sample_period;
-    return message_send(context, &scratch->message, message_finish(scratch, NULL, COPY_PAGES),
+    return message_send(context, &scratch->message, message_finish(scratch, nullptr, COPY_PAGES),
                         tag->first_outlet + bpf_get_smp_processor_id())
                ? SUPPRESS_SAMPLE
                : KEEP_SAMPLE;

@@ -101,7 +101,7 @@ static inline uint32_t task_tid(struct task_struct *task) {
     struct pid *pid = task->thread_pid;
     const char *numbers = (const char *)pid + bpf_core_field_offset(struct pid, numbers);
     for (unsigned level = 1; level < PID_LEVELS_MAX && level <= pid->level; level++) {
-        const struct upid *id = (const void *)(numbers + level * bpf_core_type_size(struct upid));
+        struct upid *id = (void *)(numbers + level * bpf_core_type_size(struct upid));
 
         if (BPF_CORE_READ(id, ns, ns.inum) == settings.pid_namespace)
             return BPF_CORE_READ(id, nr);
@@ -210,7 +210,7 @@ __noinline int find_row(uint64_t key, uint64_t offset, UnwindRow *ret) {
     row = bpf_map_lookup_elem(&known_rows, &at);
     if (row)
         *ret = *row;
-    return row != NULL;
+    return row != nullptr;
 }
 
 __noinline int recall_row(uint64_t key, uint64_t offset, UnwindRow *ret) {
@@ -280,7 +280,7 @@ typedef struct Walk {
 } Walk;
 
 static long walk_next(uint32_t index, Walk *walk) {
-    return walk_frame(walk->scratch, walk->process) ? 1 : 0;
+    return at_most(walk_frame(walk->scratch, walk->process), 1);
 }
 
 /* Returns false if the walk is best begun again from a copy, and then leaves it at its start. */

@@ -1,3 +1,0 @@
-# Makes each line a C string literal.
-s/[\\"?]/\\&/g
-s/.*/"&\\n"/
