@@ -13,7 +13,7 @@ have_bpf = bpf_arch != '' and host_machine.endian() == 'little'
 if have_bpf
   # For the headers of libbpf and the kernel, as the target has them.
   bpf_headers = meson.get_external_property('sys_root', '') + '/usr/include'
-  multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
+  multiarch = host_machine.cpu_family() + '-linux-gnu'
 
   clang = find_program('clang-22', 'clang', native: true, version: '>= 22')
 
