@@ -77,20 +77,30 @@ static __always_inline uint64_t at_most(uint64_t value, uint64_t limit) {
     return value;
 }
 
-static inline bool stack_read(StackMemory *memory, uint64_t address, uint64_t *ret) {
-    uint64_t offset = address & (sizeof(memory->words) - sizeof(*ret)), start = address - offset;
+/* Inlined in a step's dozen places, its spilled registers would take half of BPF's 512-byte stack.
+ */
+static __noinline const uint64_t *stack_word(StackMemory *memory, uint64_t address) {
+    uint64_t offset = address & (sizeof(memory->words) - sizeof(uint64_t)),
+             start = address - offset;
 
     /* An unaligned slot is left to the recorder. */
-    if (start % sizeof(*ret) != 0)
-        return false;
+    if (start % sizeof(uint64_t) != 0)
+        return nullptr;
     if (memory->start != start) {
         memory->start = 1;
         if (bpf_probe_read_user(memory->words, sizeof(memory->words), (const void *)start) != 0)
-            return false;
+            return nullptr;
         memory->start = start;
     }
-    *ret = *(const uint64_t *)((const char *)memory->words + offset);
-    return true;
+    return (const uint64_t *)((const char *)memory->words + offset);
+}
+
+static inline bool stack_read(StackMemory *memory, uint64_t address, uint64_t *ret) {
+    const uint64_t *word = stack_word(memory, address);
+
+    if (word)
+        *ret = *word;
+    return word;
 }
 
 /* The id that the recorder knows the task by; 0 if it cannot see it. */
@@ -147,7 +157,8 @@ static inline bool registers_are_compat(const struct pt_regs *regs) {
     return regs->cs != 0x33;
 }
 
-static inline void state_load(UnwindState *state, const struct pt_regs *regs) {
+/* Kept out of its callers' frames, which the walk piles on. */
+static __noinline void state_load(UnwindState *state, const struct pt_regs *regs) {
     const uint64_t values[] = {regs->ax,  regs->dx,  regs->cx,  regs->bx, regs->si,  regs->di,
                                regs->bp,  regs->sp,  regs->r8,  regs->r9, regs->r10, regs->r11,
                                regs->r12, regs->r13, regs->r14, regs->r15};
