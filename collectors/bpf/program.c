@@ -93,12 +93,12 @@ static int object_prepare(struct bpf_object *object, const ProgramSettings *sett
 int program_load(const ProgramImage *image, ProgramSettings settings, const SharedMap *maps,
                  struct bpf_object **ret, Error *error) {
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "tacho");
-    _cleanup_(bpf_object__closep) struct bpf_object *object =
-        bpf_object__open_mem(image->bytes, image->size, &options);
 
     settings.code_mask = unwind_code_mask();
     settings.pid_namespace = own_pid_namespace();
 
+    _cleanup_(bpf_object__closep) struct bpf_object *object =
+        bpf_object__open_mem(image->bytes, image->size, &options);
     int r = object ? object_prepare(object, &settings, maps) : negative_errno();
     if (r >= 0)
         r = bpf_object__load(object);

@@ -86,6 +86,7 @@ struct {
     __type(value, Scratch);
 } survey_scratch SEC(".maps");
 
+/* Never create one in a switch: before Linux 6.4 that can wake kswapd, under the lock it needs. */
 static inline Waiter *task_waiter(struct task_struct *task, bool create) {
     return bpf_task_storage_get(&waiters, task, nullptr,
                                 create ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
@@ -338,7 +339,7 @@ static __noinline void switch_in(void *context, struct task_struct *task, Waiter
 SEC("tp_btf/sched_switch")
 int BPF_PROG(tacho_switch, bool preempted, struct task_struct *prev, struct task_struct *next,
              unsigned prev_state) {
-    Waiter *leaving = task_passes_filters(prev) ? task_waiter(prev, !settings.by_pid) : nullptr;
+    Waiter *leaving = task_passes_filters(prev) ? task_waiter(prev, false) : nullptr;
     Waiter *coming = task_has_user_stack(next) ? task_waiter(next, false) : nullptr;
     uint64_t *cpu_spent = map_first(&cpu_spent_until);
 
@@ -370,7 +371,7 @@ int BPF_PROG(tacho_wakeup, struct task_struct *task) {
 
 SEC("tp_btf/sched_process_fork")
 int BPF_PROG(tacho_fork, struct task_struct *parent, struct task_struct *child) {
-    if (task_waiter(parent, false))
+    if (!settings.by_pid || task_waiter(parent, false))
         task_waiter(child, true);
     return 0;
 }
@@ -477,7 +478,7 @@ int tacho_survey(struct bpf_iter__task *context) {
     if (!task || !control || !scratch || !task_has_user_stack(task))
         return 0;
 
-    bool chosen = settings.by_pid ? task_is_of_chosen(task) : task_passes_filters(task);
+    bool chosen = !settings.by_pid || task_is_of_chosen(task);
     Survey survey = {context->meta->seq, task, task_waiter(task, chosen), scratch, control->until};
     if (!survey.waiter)
         return 0;
