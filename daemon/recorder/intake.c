@@ -146,7 +146,12 @@ static void intake_sample(Recording *recording, Record *record, const Message *m
     intake_store(recording, record, fields & STORED_FIELDS, message);
 }
 
-void intake_walked_sample(void *recording, Record *record, const Message *message) {
+void intake_walked_sample(void *userdata, Record *record, const Message *message) {
+    Recording *recording = userdata;
+
+    /* The outlet serves all events, and a `:u` sample can skid into the kernel. */
+    if (recording->plan.events.events[message->index].attr.exclude_callchain_kernel)
+        record->sample.n_chain = 0;
     record->id = message->index + 1;
     record->sample.period = message->period;
     intake_sample(recording, record, message);

@@ -25,14 +25,20 @@ static SampleFilter recording_filter(const Recording *recording) {
     return recording->sampling.unit ? FILTER_CGROUP : FILTER_NONE;
 }
 
+/* Tracepoints take programs of another type, and a message would lack their fields. A message's
+ * kernel frames are unwound from the sample's registers, and a precise one's outlive their stack.
+ */
+static bool attr_takes_gate(const struct perf_event_attr *attr) {
+    return attr->type != PERF_TYPE_TRACEPOINT && (!attr->precise_ip || attr->exclude_kernel);
+}
+
 static int kernel_stacks_open_gates(Recording *recording, Error *error) {
     const EventList *events = &recording->plan.events;
     int *gates = recording->kernel_stacks.gates = NEW(int, events->n_events);
 
     memset(gates, -1, events->n_events * sizeof(*gates));
     for (size_t i = 0; i < events->n_events; i++) {
-        /* These take programs of another type, and a message would lack their fields. */
-        if (events->events[i].attr.type == PERF_TYPE_TRACEPOINT)
+        if (!attr_takes_gate(&events->events[i].attr))
             continue;
 
         gates[i] = kernel_unwinder_open_gate(recording->recorder->kernel_unwinder, recording->slot,

@@ -100,7 +100,7 @@ size_t recording_list_taps(Recording *recording, Tap *ret[static RECORDING_TAPS_
 const char *recording_unwinder_name(const Recording *recording);
 
 void intake_handle(void *userdata, Record *record, size_t event);
-void intake_walked_sample(void *recording, Record *record, const Message *message);
+void intake_walked_sample(void *userdata, Record *record, const Message *message);
 void intake_wait(void *userdata, Record *record, WaitKind kind, UnwindEnd end);
 
 int output_open(Recording *recording, char *const *command_line, Error *error);
