@@ -57,10 +57,11 @@ struct Binary {
     BinarySet *set;
     uint64_t serial;
     unsigned n_references;
-    bool looked_for, installed;
+    bool installed;
     BinaryFile *identified; /* nullptr: the rest applies */
 
     Binary *versions; /* newest first */
+    uint64_t looked;  /* when it was last asked whether it is installed */
     UT_hash_handle hh;
     struct {
         uint32_t major, minor;

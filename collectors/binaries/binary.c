@@ -19,6 +19,9 @@
 #define REMEMBER_TIME (5 * NSEC_PER_MINUTE)
 #define REMEMBERED_MAX 512
 
+/* For how long an answer to binary_is_installed() stands. */
+#define INSTALLED_TIME (30 * NSEC_PER_SEC)
+
 #define INSPECTOR_IDLE_TIME (30 * NSEC_PER_SEC)
 
 /* Otherwise every function that ever ran would stay. */
@@ -221,18 +224,22 @@ Binary *binary_identify(Binary *binary, const BinaryUse *use) {
 static bool key_is_installed(const BinaryKey *key) {
     FileStamp stamp;
 
-    return binary_key_is_vdso(key) ||
-           (file_stamp_read_cached(key->path, &stamp) >= 0 && stamp.inode == key->inode &&
-            stamp.device == makedev(key->major, key->minor) &&
-            stamp.changed_wall + FRESH_TIME < clock_wall());
+    /* Without a disk behind it, even a cached file can make us wait for a server. */
+    if (key->major == 0)
+        return binary_key_is_vdso(key);
+    return file_stamp_read_cached(key->path, &stamp) >= 0 && stamp.inode == key->inode &&
+           stamp.device == makedev(key->major, key->minor) &&
+           stamp.changed_wall + FRESH_TIME < clock_wall();
 }
 
 bool binary_is_installed(Binary *binary) {
     Binary *origin = binary->identified ? binary->identified->origin : binary;
     BinaryKey key = binary_key(origin);
 
-    if (!TAKE_VALUE(origin->looked_for, true))
+    if (origin->looked == 0 || origin->looked + INSTALLED_TIME < origin->set->now) {
+        origin->looked = origin->set->now;
         origin->installed = key_is_installed(&key);
+    }
     return origin->installed;
 }
 

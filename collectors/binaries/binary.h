@@ -51,7 +51,7 @@ void binary_unref(Binary *binary);
 Binary *binary_identify(Binary *binary, const BinaryUse *use);
 
 /* Whether the file is likely to be found even after its process has gone: it has long been at its
- * path in our own root. Looks once, and never waits. */
+ * path in our own root. Looks seldom, and never waits. */
 bool binary_is_installed(Binary *binary);
 
 /* Never reused while the set lives. */

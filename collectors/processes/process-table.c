@@ -141,6 +141,14 @@ void process_table_map(ProcessTable *table, Process *process, const RecordMmap *
     process->version = ++table->serial;
 }
 
+/* The upper half of the addresses is the kernel's, where x86 has its vsyscall page. */
+static bool process_has_jit_code(const Process *process) {
+    for (size_t i = 0; i < process->n_mappings; i++)
+        if (!process->mappings[i].binary && process->mappings[i].start <= INT64_MAX)
+            return true;
+    return false;
+}
+
 /* Until /proc is read, a process that starts from nothing known stays in doubt. */
 static Process *process_table_fork_process(ProcessTable *table, const Record *record) {
     Process *process = process_table_add(table, (pid_t)record->pid, (pid_t)record->parent.pid);
@@ -152,6 +160,10 @@ static Process *process_table_fork_process(ProcessTable *table, const Record *re
         process_copy_mappings(process, parent);
         process->complete_from = MIN(parent->complete_from, record->time);
     }
+
+    /* Its map may be had only through the child itself. */
+    if (process_has_jit_code(process))
+        table->exposed = MAX(table->exposed, record->time);
     return process;
 }
 

@@ -212,11 +212,15 @@ static void test_only_code_that_may_vanish_is_exposed(void **state) {
     unlink(fresh);
     assert_true(mapping_exposes(table, "/nowhere", 0));
     assert_true(mapping_exposes(table, "//anon", 0));
+    apply(table, 11, 11, 1000, fork_of(10));
+    assert_int_equal(table->exposed, 1000);
+    table->serial = 1000;
     assert_false(mapping_exposes(table, "[vdso]", 0));
 
     skip_if_emulated();
-    if (stat(old, &st) < 0 || timespec_to_nsec(st.st_ctim) + NSEC_PER_HOUR > clock_wall()) {
-        print_message("this system has only just been installed\n");
+    if (stat(old, &st) < 0 || major(st.st_dev) == 0 ||
+        timespec_to_nsec(st.st_ctim) + NSEC_PER_HOUR > clock_wall()) {
+        print_message("this system is not on a disk, or has only just been installed\n");
         skip();
     }
     assert_false(mapping_exposes(table, old, 0));
