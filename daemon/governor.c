@@ -8,9 +8,6 @@
 #define PERIOD_MIN NSEC_PER_SEC
 #define PERIOD_MAX (5 * NSEC_PER_SEC)
 
-/* Enough to share a wake-up with any recording. */
-#define PERIOD_SLACK (2 * NSEC_PER_SEC)
-
 /* At least once a window. 0 if nothing samples. */
 static uint64_t governor_period(const Governor *governor) {
     uint64_t period = 0;
@@ -79,7 +76,7 @@ void governor_wake(Governor *governor) {
 void governor_init(Governor *governor, RollingContext *context) {
     *governor = (Governor){
         .context = context,
-        .timer = timer_new(context->loop, PERIOD_SLACK, on_timer, governor),
+        .timer = timer_new(context->loop, NSEC_PER_SEC, on_timer, governor),
     };
 }
 

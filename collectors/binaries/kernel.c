@@ -14,7 +14,7 @@
 /* No refresh for this long means that nobody was recording, and so that KSYMBOL records were
  * missed.
  */
-#define UNWATCHED_AFTER (4 * NSEC_PER_SEC)
+#define UNWATCHED_AFTER (3 * NSEC_PER_SEC)
 
 /* For samples that are still on their way. */
 #define DEPARTED_KEPT (30 * NSEC_PER_SEC)

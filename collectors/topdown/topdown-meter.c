@@ -20,7 +20,7 @@
 #define INTERVAL_MAX (10 * NSEC_PER_SEC)
 #define INTERVALS_PER_AGE 10
 
-/* How often the meter is called. A calm host makes its calls late, and a cut early. */
+/* How often the meter is called. A cut makes a call early. */
 #define TICK NSEC_PER_SEC
 
 /* The measuring of one core PMU. */

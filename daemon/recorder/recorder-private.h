@@ -117,5 +117,5 @@ void output_advance(Recording *recording, uint64_t time);
 void output_flush_records(Recording *recording);
 void output_flush(Recording *recording, uint64_t time);
 
-/* Every second or two. */
+/* Once a second. */
 void output_tend(Recording *recording, uint64_t time);

@@ -6,10 +6,9 @@
 #include "common/memory.h"
 #include "daemon/recorder/recorder-private.h"
 
-/* Flushing, and looking for trouble. A recording that is meant to go on waits up to the longer time
- * for a drain to join, which leaves for the write a sixth of the 2 s that kill -9 may take. */
+/* Flushing, and looking for trouble. Of the 2 s that kill -9 may take, this leaves one to name the
+ * samples and write them. */
 #define TEND_INTERVAL NSEC_PER_SEC
-#define TEND_INTERVAL_MAX (5 * NSEC_PER_SEC / 3)
 
 /* A suspend that is called off takes CPUs away without a trace. */
 #define CPU_CHECK_INTERVAL (5 * NSEC_PER_SEC)
@@ -158,13 +157,11 @@ static uint64_t recording_next_drain(const Recording *recording, uint64_t now) {
     const Recorder *recorder = recording->recorder;
     uint64_t next = pace_next(&recorder->pace, recorder->tracker, now);
 
-    if (!recording->request.durable)
-        next = MIN(next, recorder->tended + TEND_INTERVAL);
     return recording->output.deadline > now ? MIN(recording->output.deadline, next) : next;
 }
 
 void recorder_schedule(Recorder *recorder) {
-    uint64_t now = clock_now(), next = recorder->tended + TEND_INTERVAL_MAX;
+    uint64_t now = clock_now(), next = recorder->tended + TEND_INTERVAL;
 
     RECORDING_FOREACH(recording, recorder)
         next = MIN(next, recording_next_drain(recording, now));

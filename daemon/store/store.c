@@ -13,9 +13,6 @@
 #define ROUND_INTERVAL_MIN NSEC_PER_SEC
 #define ROUND_INTERVAL_MAX NSEC_PER_MINUTE
 
-/* Enough to share a wake-up with any recording. */
-#define ROUND_SLACK (2 * NSEC_PER_SEC)
-
 struct Store {
     Worker *worker;
     Keeper keeper; /* the worker's, but for `root` */
@@ -164,7 +161,7 @@ int store_new(sd_event *loop, const Settings *settings,
 
     store->window_lost = window_lost;
     store->userdata = userdata;
-    store->timer = timer_new(loop, ROUND_SLACK, on_timer, store);
+    store->timer = timer_new(loop, NSEC_PER_SEC, on_timer, store);
 
     int r = keeper_init(&store->keeper, settings->state_directory, error);
     if (r >= 0 && (r = worker_new(loop, "tacho-store", &store->worker)) < 0)
