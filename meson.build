@@ -49,7 +49,8 @@ libraries = [
   dependency('zlib'),
   cc.find_library('iberty'),
   cc.find_library('m'),
-  cc.find_library('resolv'),
+  # A sanitizer wraps b64_ntop(), and the linker would then drop the library that it has to call.
+  declare_dependency(link_args: '-Wl,--push-state,--no-as-needed,-lresolv,--pop-state'),
 ]
 
 # The layers, lowest first. Each adds to `sources` and includes only from those before it.
