@@ -18,6 +18,9 @@ CHAINS = WORKLOADS / "chains"
 VARIANTS = sorted(path.name for path in WORKLOADS.glob("chains*") if path.is_file())
 both_unwinders = pytest.mark.parametrize("unwinder", ["copy", "bpf"])
 
+# On a busy machine a short run can be over before the kernel has the program's rules.
+LONGER = (1, 4, 16)
+
 
 def record(path, unwinder, *command, rate=2000):
     return tacho("record", "--unwinder", unwinder, "-F", rate, "-o", path, "--", *command)
@@ -35,8 +38,12 @@ def counters(path):
 @both_unwinders
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_known_chains(path, variant, unwinder):
-    record(path, unwinder, WORKLOADS / variant, 12, *[*SHALLOW, "thread"] * 4, rate=4000)
-    assert_scenes(perf_stacks(path), SHALLOW)
+    for times in LONGER:
+        record(path, unwinder, WORKLOADS / variant, 12, *[*SHALLOW, "thread"] * 4 * times,
+               rate=4000)
+        assert_scenes(perf_stacks(path), SHALLOW)
+        if unwinder == "copy" or counters(path)["stacks_bpf"] > 0:
+            break
     assert (counters(path)["stacks_bpf"] > 0) == (unwinder == "bpf")
 
 
@@ -51,6 +58,7 @@ def test_chains_agree_with_perfs_dwarf_mode(path, tmp_path):
     assert chains(path) == chains(tmp_path / "dwarf.data")
 
 
+@pytest.mark.statistical
 @pytest.mark.parametrize("unwinder", ["bpf", "auto"])
 @pytest.mark.parametrize("scene", ["deep", "huge"])
 def test_stacks_beyond_any_copy_become_whole(path, scene, unwinder):
@@ -67,6 +75,7 @@ def test_the_first_samples_get_a_longer_copy_if_they_need_it(path):
     assert re.fullmatch("spin (descend ){250}scene_tall " + BELOW, chains.pop())
 
 
+@pytest.mark.statistical
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the JIT drops its frame pointer on x86")
 def test_jit_code_that_cannot_be_unwound_is_not_copied(path):
     record(path, "bpf", WORKLOADS / "jit", "burn=600", rate=1000)
@@ -104,6 +113,7 @@ def test_exec_of_a_program_at_the_same_address(path):
     assert_scenes(perf_stacks(path), scenes[1:])
 
 
+@pytest.mark.statistical
 def test_a_deleted_binary_in_a_pid_namespace(path, tmp_path):
     shutil.copy(CHAINS, tmp_path)
     script = f"exec 3<{tmp_path}/chains; rm {tmp_path}/chains; /proc/self/fd/3 400 plain"
@@ -153,8 +163,7 @@ PROGRAMS = {
 def test_real_programs_have_whole_stacks(path, tmp_path, name):
     command = PROGRAMS[name](tmp_path)
 
-    # On a busy machine one run can be over before the kernel has the program's rules.
-    for runs in (1, 4, 16):
+    for runs in LONGER:
         record(path, "bpf", "sh", "-c", 'for _ in $0; do "$@"; done', "x " * runs, *command,
                rate=4000)
         total = counters(path)
@@ -171,15 +180,18 @@ def test_a_stripped_go_program_has_its_names(path, tmp_path):
 
 
 def test_a_warm_workload_sends_a_twentieth_of_the_bytes(path):
-    def bytes_each(unwinder):
-        record(path, unwinder, CHAINS, 200, "plain", rate=10000)
+    def bytes_each(unwinder, times=1):
+        record(path, unwinder, CHAINS, 200 * times, "plain", rate=10000)
         total = counters(path)
         walked = total["stacks_bpf"]
         return total["ring_bytes"], total["stacks"] - walked, walked
 
     size, copies, _ = bytes_each("copy")
     each_copy = size / copies
-    size, copies, walked = bytes_each("bpf")
+    for times in LONGER:
+        size, copies, walked = bytes_each("bpf", times)
+        if walked > 500:
+            break
     assert walked > 500
     assert (size - copies * each_copy) / walked < each_copy / 20
 

@@ -14,9 +14,9 @@ def arm64(tmp_path_factory):
         yield guest
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def s390x(tmp_path_factory):
-    """Big-endian, with busybox."""
+    """Big-endian, with busybox. It goes after each module, since even idle it is dear."""
     with Guest("s390x", tmp_path_factory.mktemp("s390x"), "2") as guest:
         yield guest
 
