@@ -163,11 +163,12 @@ PROGRAMS = {
 def test_real_programs_have_whole_stacks(path, tmp_path, name):
     command = PROGRAMS[name](tmp_path)
 
+    # A sanitized recorder that cannot keep up cuts stacks short, as it should.
     for runs in LONGER:
         record(path, "bpf", "sh", "-c", 'for _ in $0; do "$@"; done', "x " * runs, *command,
-               rate=4000)
+               rate=2000 // runs)
         total = counters(path)
-        if total["stacks_bpf"] > 0 and total["stacks"] > 300:
+        if total["stacks_bpf"] > 0 and total["stacks"] > 300 and total["shed_stacks"] == 0:
             break
     assert total["stacks_whole"] >= 0.99 * total["stacks"] > 297, total
     assert 0 < total["stacks_bpf"] < total["stacks"]
