@@ -147,7 +147,10 @@ int off_cpu_open(const OffCpuConfig *config, const CpuSet *online, OffCpu **ret,
     if (r < 0)
         return r;
 
+    /* The first survey that copies stacks is slow, and threads must be timed while it goes on. */
     r = off_cpu_attach(off_cpu);
+    if (r >= 0)
+        r = off_cpu_survey(off_cpu, 0);
     if (r < 0)
         return programs_explain(r, error);
 

@@ -468,7 +468,8 @@ static inline bool task_is_of_chosen(struct task_struct *task) {
     return false;
 }
 
-/* Tells what each thread has waited and not yet sent, its present wait included. */
+/* Tells what each thread has waited and not yet sent, its present wait included. With no time to
+ * go up to, it only takes up the chosen threads. */
 SEC("iter.s/task")
 int tacho_survey(struct bpf_iter__task *context) {
     const WaitControl *control = map_first(&controls);
@@ -480,7 +481,7 @@ int tacho_survey(struct bpf_iter__task *context) {
 
     bool chosen = !settings.by_pid || task_is_of_chosen(task);
     Survey survey = {context->meta->seq, task, task_waiter(task, chosen), scratch, control->until};
-    if (!survey.waiter)
+    if (!survey.waiter || survey.until == 0)
         return 0;
 
     if (survey.waiter->serial != 0 || survey.waiter->site != 0)
