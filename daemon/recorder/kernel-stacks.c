@@ -32,6 +32,13 @@ static bool attr_takes_gate(const struct perf_event_attr *attr) {
     return attr->type != PERF_TYPE_TRACEPOINT && (!attr->precise_ip || attr->exclude_kernel);
 }
 
+static bool events_take_a_gate(const EventList *events) {
+    for (size_t i = 0; i < events->n_events; i++)
+        if (attr_takes_gate(&events->events[i].attr))
+            return true;
+    return false;
+}
+
 static int kernel_stacks_open_gates(Recording *recording, Error *error) {
     const EventList *events = &recording->plan.events;
     int *gates = recording->kernel_stacks.gates = NEW(int, events->n_events);
@@ -84,6 +91,7 @@ int kernel_stacks_open(Recording *recording, Error *error) {
     Error why;
 
     if (recording->sampling.unwinder == UNWINDER_COPY ||
+        !events_take_a_gate(&recording->plan.events) ||
         (!recording->plan.copies_stacks && !insists))
         return 0;
 
