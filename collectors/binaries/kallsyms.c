@@ -73,6 +73,7 @@ static void reader_add_to_image(Reader *reader, const Line *line) {
     else if (!line_is_function(line))
         return;
 
+    signal_code_see(&result->signal_code, line->address, line->name);
     if (reader->name.size > 0)
         packed_symbols_add(&result->image, reader->address, line->address,
                            (const char *)reader->name.data);

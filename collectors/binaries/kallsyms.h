@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "collectors/binaries/packed-symbols.h"
+#include "collectors/binaries/signal-code.h"
 
 /* A BPF program, or a trampoline. */
 typedef struct LooseSymbol {
@@ -17,6 +18,7 @@ typedef struct Kallsyms {
     uint64_t start, end; /* of the image's code */
     const char *anchor;  /* the symbol at `start` */
     PackedSymbols image, modules;
+    SignalCode signal_code;
     LooseSymbol *loose;
     size_t n_loose;
 } Kallsyms;

@@ -32,6 +32,7 @@ typedef struct Tenant {
 struct KernelCode {
     uint64_t serial, version;
     KernelRegion image;
+    SignalCode signal_code;
     Tenant *tenants;
     size_t n_tenants;
 
@@ -312,7 +313,13 @@ const KernelRegion *kernel_code_image(KernelCode *kernel) {
     image->end = kernel->kallsyms.end;
     image->name = xasprintf("[kernel.kallsyms]%s", kernel->kallsyms.anchor ?: "_text");
     image->build_id = kernel_probe_build_id(nullptr);
+    kernel->signal_code = kernel->kallsyms.signal_code;
     return image;
+}
+
+bool kernel_code_tears_registers(KernelCode *kernel, const uint64_t *frames, size_t n) {
+    kernel_code_image(kernel);
+    return signal_code_was_running(&kernel->signal_code, frames, n);
 }
 
 static bool region_holds(const KernelRegion *region, uint64_t address) {

@@ -43,6 +43,9 @@ const KernelRegion *kernel_code_next_module(const KernelCode *kernel, uint64_t t
 /* The names are valid until the next call that is not const. */
 bool kernel_code_symbol(KernelCode *kernel, uint64_t address, uint64_t time, Symbol *ret);
 
+/* Whether a sample with these kernel frames may hold user registers that do not belong together. */
+bool kernel_code_tears_registers(KernelCode *kernel, const uint64_t *frames, size_t n);
+
 /* Takes a KSYMBOL record from the kernel. */
 void kernel_code_apply(KernelCode *kernel, const Record *record);
 

@@ -16,6 +16,7 @@ sources += files(
   'mapped-file.c',
   'packed-symbols.c',
   'sandbox.c',
+  'signal-code.c',
   'symbol-cache.c',
   'symbol-list.c',
   'symbol-picker.c',

@@ -6,11 +6,9 @@
 #include <libelf.h>
 #include <stdint.h>
 
-#define LEAVES_MAX 8
+#include "common/range.h"
 
-typedef struct Range {
-    uint64_t start, end;
-} Range;
+#define LEAVES_MAX 8
 
 /* Exported arm64 functions that call nothing and leave the stack pointer alone. Returns how many.
  */

@@ -54,10 +54,6 @@ typedef struct Span {
     uint64_t described_until; /* the end of the latest rule that came from a table */
 } Span;
 
-static bool range_has(Range range, uint64_t address) {
-    return address >= range.start && address < range.end;
-}
-
 static void tables_find_sections(UnwindTables *tables) {
     GElf_Shdr header;
     size_t names;

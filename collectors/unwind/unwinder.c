@@ -59,6 +59,7 @@ const char *unwind_end_name(UnwindEnd end) {
         [UNWIND_COMPAT] = "compat",
         [UNWIND_STALE] = "stale",
         [UNWIND_NOT_TAKEN] = "not-taken",
+        [UNWIND_SIGNAL] = "signal",
     };
 
     assert(end < UNWIND_END_COUNT);

@@ -83,9 +83,11 @@ static void intake_build_chain(Recording *recording, Chain *chain, const Record 
         record->id <= recording->plan.events.n_events) {
         const UserStack *stack =
             kernel_stacks_walk(recording, chain->process, record, chain->message);
+        bool torn = n > 0 && stack->n_frames > 0 &&
+                    kernel_code_tears_registers(recording->recorder->tracker->kernel, frames, n);
 
-        intake_count_stack(recording, stack->end, record->time);
-        chain_add_user(chain, stack->addresses, stack->n_frames);
+        intake_count_stack(recording, torn ? UNWIND_SIGNAL : stack->end, record->time);
+        chain_add_user(chain, stack->addresses, torn ? 1 : stack->n_frames);
     } else {
         n = sample_frames(&record->sample, PERF_CONTEXT_USER, &frames);
         chain_add_user(chain, frames, n);

@@ -16,7 +16,7 @@ LIBC = r"(?:(?!scene_|repeat |main )\S+ )"
 SCENES = {
     "plain": "(spin )?scene_plain ",
     "calls": rf"((tiny_leaf |{LIBC})?with_saves )?scene_calls ",
-    "signal": rf"((spin )?on_signal )?{LIBC}{{0,5}}scene_signal ",
+    "signal": rf"((spin )?on_signal \S+ )?{LIBC}{{0,4}}scene_signal ",
     "vdso": rf"{LIBC}{{0,4}}scene_vdso ",
     "syscall": rf"{LIBC}{{0,4}}scene_syscall ",
     "realign": rf"((spin )?realigned |{LIBC})?scene_realign ",
@@ -69,6 +69,15 @@ def assert_scenes(stacks, scenes):
     assert sum(others.values()) <= 0.01 * chains.total(), others
     for scene in scenes:
         assert any(re.match(TYPICAL[scene], chain) for chain in chains), scene
+
+
+def assert_hail(stacks):
+    """A handler is called by the trampoline, which interrupted kill(), or else by nothing known."""
+    chains = Counter(stack.user for stack in stacks if stack.user.startswith("on_hail "))
+    chains.pop("on_hail ", None)
+    assert chains
+    for chain in chains:
+        assert re.fullmatch(rf"on_hail \S+ \S*kill scene_hail {BELOW}", chain), chains
 
 
 def assert_waits(stacks, report, tolerance=0.05):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from harness import SOURCE, TACHO, WORKLOADS, needs_root, run, tacho, tacho_json, wait_for
-from stacks import BELOW, SHALLOW, TYPICAL, assert_scenes, perf_stacks
+from stacks import BELOW, SHALLOW, TYPICAL, assert_hail, assert_scenes, perf_stacks
 
 pytestmark = needs_root
 
@@ -45,6 +45,13 @@ def test_known_chains(path, variant, unwinder):
         if unwinder == "copy" or counters(path)["stacks_bpf"] > 0:
             break
     assert (counters(path)["stacks_bpf"] > 0) == (unwinder == "bpf")
+
+
+@both_unwinders
+def test_samples_on_the_way_into_a_signal_handler(path, unwinder):
+    record(path, unwinder, CHAINS, 400, "hail", rate=4000)
+    assert_hail(perf_stacks(path))
+    assert counters(path)["stacks_cut"]["signal"] > 0
 
 
 def test_chains_agree_with_perfs_dwarf_mode(path, tmp_path):

@@ -1,7 +1,7 @@
 """Both unwinders and off-CPU time on Linux 6.1, whose verifier is the strictest that we support."""
 
 import pytest
-from stacks import SCRIPT, SHALLOW, assert_scenes, assert_waits, parse_stacks
+from stacks import SCRIPT, SHALLOW, assert_hail, assert_scenes, assert_waits, parse_stacks
 
 pytestmark = pytest.mark.statistical
 
@@ -34,6 +34,13 @@ def test_known_chains(guest):
     _, stacks, counters = record(guest, "--unwinder bpf -F 400", f"sh -c '{script}'")
     assert_scenes(stacks, SHALLOW)
     assert 0 < counters["stacks_bpf"] < counters["stacks"]
+
+
+def test_samples_on_the_way_into_a_signal_handler(arm64):
+    """Here one in 200 finds the handler's address beside the old return address."""
+    _, stacks, counters = record(arm64, "--unwinder copy -F 500", "/workloads/chains 3000 hail")
+    assert_hail(stacks)
+    assert counters["stacks_cut"]["signal"] > 0
 
 
 def test_off_cpu(guest):

@@ -377,6 +377,22 @@ static void test_image_keeps_its_names_when_kallsyms_fails(void **state) {
     assert_string_equal(kernel_name(kernel, 0x1100, clock_now()), "memcpy");
 }
 
+static void test_kernel_frames_that_tear_user_registers(void **state) {
+    _cleanup_(kernel_code_freep) KernelCode *kernel = kernel_code_new();
+
+    tree_put("/proc", "kallsyms",
+             "1000 T _text\n1000 T __entry_text_start\n1000 T interrupt\n"
+             "1100 T __entry_text_end\n1100 T schedule\n1200 t do_signal_stop\n"
+             "1300 t __do_sys_rt_sigreturn\n1300 T alias\n1400 t setup_return.isra.0\n"
+             "1500 T softirq\n2000 T _etext\n");
+    assert_true(kernel_code_tears_registers(kernel, (uint64_t[]){0x13ff}, 1));
+    assert_true(kernel_code_tears_registers(kernel, (uint64_t[]){0x1400, 0x1010}, 2));
+    assert_true(kernel_code_tears_registers(kernel, (uint64_t[]){0x1500, 0x1010, 0x1410}, 3));
+    assert_false(kernel_code_tears_registers(kernel, (uint64_t[]){0x1110, 0x1410, 0x1010}, 3));
+    assert_false(kernel_code_tears_registers(kernel, (uint64_t[]){0x12ff}, 1));
+    assert_false(kernel_code_tears_registers(kernel, (uint64_t[]){0x1500}, 1));
+}
+
 int aliased(int x);
 __attribute__((noinline)) int aliased(int x) {
     return x * 37 + 1;
@@ -433,6 +449,7 @@ int main(void) {
         tree_test(test_kernel_code_comes_and_goes),
         tree_test(test_rebuilt_module_at_its_old_address),
         tree_test(test_image_keeps_its_names_when_kallsyms_fails),
+        tree_test(test_kernel_frames_that_tear_user_registers),
         cmocka_unit_test(test_functions_of_this_program),
     };
 

@@ -61,6 +61,19 @@ FRAME void scene_signal(void) {
     await_signal();
 }
 
+FRAME void on_hail(int number) {
+    signalled = 1;
+}
+
+/* Mostly the kernel, as it enters a handler and returns from it. */
+FRAME void scene_hail(void) {
+    pid_t self = getpid();
+
+    signal(SIGUSR1, on_hail);
+    for (int i = 0; i < 200; i++)
+        kill(self, SIGUSR1);
+}
+
 FRAME void scene_vdso(void) {
     struct timespec now;
 
@@ -127,6 +140,7 @@ static const struct Scene {
     {"calls", scene_calls}, {"plain", scene_plain},     {"signal", scene_signal},
     {"vdso", scene_vdso},   {"syscall", scene_syscall}, {"realign", scene_realign},
     {"deep", scene_deep},   {"huge", scene_huge},       {"tall", scene_tall},
+    {"hail", scene_hail},
 };
 
 static clock_t duration;
