@@ -96,7 +96,7 @@ class Guest:
         self.qemu = subprocess.Popen(
             ["setpriv", "--pdeathsig", "KILL", *machine.split(), *options.split(),
              "-kernel", rig("kernel", self.arch) / "vmlinuz", "-append",
-             f"console={console} quiet oops=panic panic=-1 mitigations=off no_timer_check "
+             f"console={console} loglevel=5 oops=panic panic=-1 mitigations=off no_timer_check "
              + self.options],
             cwd=self.folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
         assert self.answer(600) == "ready"
