@@ -8,15 +8,11 @@
 #include "common/io.h"
 #include "common/number.h"
 
-/* Each search is a pass over the symbols. After this many it pays to look them all up at once. */
-#define SEARCHES_BEFORE_INDEX 100
-
 /* What is known of one build. */
 typedef struct Build {
     ElfFunctions files;
     SymbolTable layout; /* the program's segments */
     bool has_names;
-    unsigned n_searches;
 
     Space *functions;     /* by address; each span's object is its name */
     uint64_t text, stext; /* of a kernel */
@@ -88,53 +84,12 @@ static bool build_find(const Build *build, uint64_t address, uint64_t offset, Fo
     return span;
 }
 
-static void build_search(Build *build, Interner *names, ElfFunction *wanted, size_t n) {
+static void build_search(Build *build, Interner *names, uint64_t address) {
     _cleanup_(buffer_done) Buffer name = {};
+    ElfFunction function = elf_functions_find(&build->files, address);
 
-    elf_functions_find(&build->files, wanted, n);
-    for (size_t i = 0; i < n; i++) {
-        name.size = 0;
-        elf_function_put_name(&wanted[i], &name);
-        build_add(build, names, wanted[i].start, wanted[i].start + wanted[i].size,
-                  (char *)name.data);
-    }
-}
-
-static int compare_addresses(const void *a, const void *b) {
-    return CMP(((const ElfFunction *)a)->address, ((const ElfFunction *)b)->address);
-}
-
-static void build_index(Build *build, Interner *names) {
-    Elf *elf = build->files.debug ?: build->files.elf;
-    _cleanup_free_ ElfFunction *wanted = nullptr;
-    GElf_Shdr header;
-    GElf_Sym symbol;
-    size_t n = 0;
-
-    Elf_Data *table = elf_getdata(elf_file_section_of_type(elf, SHT_SYMTAB, &header)
-                                      ?: elf_file_section_of_type(elf, SHT_DYNSYM, &header),
-                                  nullptr);
-    for (int i = 0; gelf_getsym(table, i, &symbol); i++)
-        if (symbol.st_value && GELF_ST_TYPE(symbol.st_info) != STT_OBJECT)
-            ARRAY_APPEND(wanted, n)->address = symbol.st_value;
-    if (n == 0)
-        return;
-
-    qsort(wanted, n, sizeof(*wanted), compare_addresses);
-    build_search(build, names, wanted, n);
-}
-
-static void build_search_one(Build *build, Interner *names, uint64_t address) {
-    ElfFunction function = {.address = address};
-    Elf *program = build->files.elf;
-    uint64_t resolver;
-
-    /* The index has all that a pass could find, except MiniDebugInfo and the stubs. */
-    if (build->n_searches < SEARCHES_BEFORE_INDEX || build->files.mini ||
-        (program && elf_plt_find(program, &function, &resolver)))
-        build_search(build, names, &(ElfFunction){.address = address}, 1);
-    else if (program && elf_extent_find(program, &function))
-        build_add(build, names, function.start, function.start + function.size, "");
+    elf_function_put_name(&function, &name);
+    build_add(build, names, function.start, function.start + function.size, (char *)name.data);
 }
 
 static bool same_segments(const SymbolTable *a, const SymbolTable *b) {
@@ -183,10 +138,8 @@ bool symbol_search_binary(SymbolSearch *search, const SoughtBinary *binary, uint
         return false;
 
     uint64_t address = offset - segment->offset + segment->address;
-    if (!space_find(build->functions, address) && ++build->n_searches == SEARCHES_BEFORE_INDEX)
-        build_index(build, &search->names);
     if (!space_find(build->functions, address))
-        build_search_one(build, &search->names, address);
+        build_search(build, &search->names, address);
     return build_find(build, address, offset, ret);
 }
 

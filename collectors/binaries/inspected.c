@@ -191,28 +191,24 @@ void slot_drop_pages(Slot *slot) {
 
 static void segment_put_functions(Slot *slot, const Segment *segment, Cursor offsets,
                                   Buffer *reply) {
-    _cleanup_free_ ElfFunction *wanted = nullptr;
-    size_t n = 0;
+    ElfFunction previous = {};
 
     while (offsets.left > 0) {
         uint64_t into = cursor_u64(&offsets) - segment->offset;
-
-        if (into < segment->size)
-            ARRAY_APPEND(wanted, n)->address = segment->address + into;
-    }
-    elf_functions_find(&slot->functions, wanted, n);
-
-    for (size_t i = 0; i < n; i++) {
-        const ElfFunction *function = &wanted[i];
-        if (function->size == 0 ||
-            (i > 0 && function->start == function[-1].start && function->size == function[-1].size))
+        if (into >= segment->size)
             continue;
 
-        uint64_t start = MAX(function->start, segment->address);
-        uint64_t end = MIN(function->start + function->size, segment->address + segment->size);
+        ElfFunction function = elf_functions_find(&slot->functions, segment->address + into);
+        if (function.size == 0 ||
+            (function.start == previous.start && function.size == previous.size))
+            continue;
+        previous = function;
+
+        uint64_t start = MAX(function.start, segment->address);
+        uint64_t end = MIN(function.start + function.size, segment->address + segment->size);
         buffer_put_u64(reply, start - segment->address + segment->offset);
         buffer_put_u64(reply, end - start);
-        elf_function_put_name(function, reply);
+        elf_function_put_name(&function, reply);
     }
 }
 

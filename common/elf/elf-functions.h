@@ -1,9 +1,9 @@
 #pragma once
 
-/* Which function of an ELF file holds an address. Nothing is indexed: each search is one pass over
- * a symbol table, for any number of addresses. */
+/* Which function of an ELF file holds an address. */
 
-#include "common/elf/elf-file.h"
+#include "common/elf/elf-symbols.h"
+#include "common/elf/go-table.h"
 
 /* Longer names are cut. */
 #define FUNCTION_NAME_MAX 8192
@@ -15,19 +15,30 @@ typedef struct ElfFunction {
     bool stub;            /* a PLT entry that jumps to `name` */
 } ElfFunction;
 
+/* In the order in which they are asked. */
+typedef enum SymbolSource {
+    SOURCE_DEBUG,
+    SOURCE_OWN,
+    SOURCE_DYNAMIC,
+    SOURCE_MINI,
+    N_SOURCES,
+} SymbolSource;
+
 /* Both files are borrowed, and either may be nullptr. The rest starts as zeros. */
 typedef struct ElfFunctions {
     Elf *elf, *debug;
 
-    bool unpacked;
+    /* Each of these is opened when it is first needed. */
+    ElfSymbols *tables[N_SOURCES];
+    bool go_opened, unpacked;
+    GoTable go;
     Buffer mini_image; /* MiniDebugInfo */
     Elf *mini;
 } ElfFunctions;
 
 void elf_functions_done(ElfFunctions *functions);
 
-/* `wanted` has addresses, and otherwise zeros. */
-void elf_functions_find(ElfFunctions *functions, ElfFunction *wanted, size_t n);
+ElfFunction elf_functions_find(ElfFunctions *functions, uint64_t address);
 
 /* Appends the name as reports show it, and a NUL. */
 void elf_function_put_name(const ElfFunction *function, Buffer *into);

@@ -58,10 +58,19 @@ static const struct StubFormat *format_find(Elf *elf) {
 
 static bool plt_holding(Elf *elf, uint64_t address, GElf_Shdr *ret) {
     static const char *const names[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
+    size_t strings;
 
-    for (size_t i = 0; i < ELEMENTSOF(names); i++)
-        if (elf_file_section(elf, names[i], ret) && address - ret->sh_addr < ret->sh_size)
-            return true;
+    if (elf_getshdrstrndx(elf, &strings) < 0)
+        return false;
+    for (Elf_Scn *section = nullptr; (section = elf_nextscn(elf, section));) {
+        if (!gelf_getshdr(section, ret) || address - ret->sh_addr >= ret->sh_size)
+            continue;
+
+        const char *name = elf_strptr(elf, strings, ret->sh_name) ?: "";
+        for (size_t i = 0; i < ELEMENTSOF(names); i++)
+            if (streq(name, names[i]))
+                return true;
+    }
     return false;
 }
 

@@ -3,5 +3,6 @@ sources += files(
   'elf-file.c',
   'elf-functions.c',
   'elf-plt.c',
+  'elf-symbols.c',
   'go-table.c',
 )

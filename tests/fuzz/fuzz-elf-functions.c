@@ -1,11 +1,12 @@
 #include "common/alloc.h"
 #include "common/elf/elf-functions.h"
 
+#define N_SEARCHES 32
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     _cleanup_free_ char *image = xmemdup(data, size);
     _cleanup_(symbol_table_done) SymbolTable table = {};
     _cleanup_(buffer_done) Buffer names = {};
-    ElfFunction wanted[32] = {};
 
     elf_version(EV_CURRENT);
     _cleanup_(elf_endp) Elf *elf = elf_memory(image, size);
@@ -14,14 +15,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         return 0;
 
     const Segment *code = table.segments;
-    for (size_t i = 0; i < ELEMENTSOF(wanted); i++)
-        wanted[i].address = code->address + code->size / ELEMENTSOF(wanted) * i;
-    elf_functions_find(&functions, wanted, ELEMENTSOF(wanted));
+    for (size_t i = 0; i < N_SEARCHES; i++) {
+        uint64_t address = code->address + code->size / N_SEARCHES * i;
+        ElfFunction function = elf_functions_find(&functions, address);
 
-    for (size_t i = 0; i < ELEMENTSOF(wanted); i++) {
-        if (wanted[i].size > 0 && wanted[i].address - wanted[i].start >= wanted[i].size)
+        if (function.size > 0 && address - function.start >= function.size)
             abort();
-        elf_function_put_name(&wanted[i], &names);
+        elf_function_put_name(&function, &names);
     }
     return 0;
 }

@@ -393,6 +393,60 @@ static void test_kernel_frames_that_tear_user_registers(void **state) {
     assert_false(kernel_code_tears_registers(kernel, (uint64_t[]){0x1500}, 1));
 }
 
+typedef struct SymbolImage {
+    Elf64_Ehdr header;
+    Elf64_Shdr sections[3];
+    Elf64_Sym symbols[500];
+    char names[8];
+} SymbolImage;
+
+static Elf *symbol_image_open(SymbolImage *image) {
+    image->header = (Elf64_Ehdr){
+        .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64,
+                    BYTE_ORDER == BIG_ENDIAN ? ELFDATA2MSB : ELFDATA2LSB, EV_CURRENT},
+        .e_shoff = offsetof(SymbolImage, sections),
+        .e_shentsize = sizeof(Elf64_Shdr),
+        .e_shnum = ELEMENTSOF(image->sections),
+    };
+    image->sections[1] = (Elf64_Shdr){.sh_type = SHT_SYMTAB,
+                                      .sh_offset = offsetof(SymbolImage, symbols),
+                                      .sh_size = sizeof(image->symbols),
+                                      .sh_link = 2};
+    image->sections[2] = (Elf64_Shdr){.sh_type = SHT_STRTAB,
+                                      .sh_offset = offsetof(SymbolImage, names),
+                                      .sh_size = sizeof(image->names)};
+    return elf_memory((char *)image, sizeof(*image));
+}
+
+/* Symbols that nest, cross the index's blocks, outgrow them and share their buckets. */
+static void test_elf_symbols_agree_with_a_plain_search(void **state) {
+    static SymbolImage image = {.names = "name"};
+    const Elf64_Sym *end = image.symbols + ELEMENTSOF(image.symbols);
+    uint64_t seed = 7;
+
+    for (Elf64_Sym *symbol = image.symbols; symbol < end; symbol++) {
+        uint64_t size_max = 2 << random_next(&seed) % 18, start = random_next(&seed) % (16 * MIB);
+
+        *symbol = (Elf64_Sym){.st_info = STT_FUNC,
+                              .st_shndx = 1,
+                              .st_value = 1 + start,
+                              .st_size = 1 + random_next(&seed) % size_max};
+    }
+
+    _cleanup_(elf_endp) Elf *elf = symbol_image_open(&image);
+    _cleanup_(elf_functions_done) ElfFunctions functions = {.elf = elf};
+
+    for (const Elf64_Sym *edge = image.symbols; edge < end; edge++)
+        for (int i = 0; i < 4; i++) {
+            uint64_t address = edge->st_value + (i / 2 ? edge->st_size : 0) - i % 2, start = 0;
+
+            for (const Elf64_Sym *symbol = image.symbols; symbol < end; symbol++)
+                if (address - symbol->st_value < symbol->st_size)
+                    start = MAX(start, symbol->st_value);
+            assert_int_equal(elf_functions_find(&functions, address).start, start);
+        }
+}
+
 int aliased(int x);
 __attribute__((noinline)) int aliased(int x) {
     return x * 37 + 1;
@@ -406,10 +460,10 @@ static void test_functions_of_this_program(void **state) {
     _cleanup_close_ int fd = open("/proc/self/exe", O_RDONLY);
     _cleanup_(elf_endp) Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, nullptr);
     _cleanup_(elf_functions_done) ElfFunctions functions = {.elf = elf};
-    ElfFunction found = {.address = (uintptr_t)aliased + 2 - _r_debug.r_map->l_addr};
+    ElfFunction found =
+        elf_functions_find(&functions, (uintptr_t)aliased + 2 - _r_debug.r_map->l_addr);
     GElf_Shdr plt, relocations;
 
-    elf_functions_find(&functions, &found, 1);
     assert_string_equal(found.name, "aliased");
 
     ElfFunction extent = {.address = found.address};
@@ -420,8 +474,7 @@ static void test_functions_of_this_program(void **state) {
     size_t n_stubs = 0, n_usleep = 0;
     assert_true(elf_file_section(elf, ".plt.sec", &plt) || elf_file_section(elf, ".plt", &plt));
     for (uint64_t at = plt.sh_addr; at < plt.sh_addr + plt.sh_size; at += found.size) {
-        found = (ElfFunction){.address = at};
-        elf_functions_find(&functions, &found, 1);
+        found = elf_functions_find(&functions, at);
         assert_true(found.stub);
         n_stubs += *found.name != '\0';
 
@@ -450,6 +503,7 @@ int main(void) {
         tree_test(test_rebuilt_module_at_its_old_address),
         tree_test(test_image_keeps_its_names_when_kallsyms_fails),
         tree_test(test_kernel_frames_that_tear_user_registers),
+        cmocka_unit_test(test_elf_symbols_agree_with_a_plain_search),
         cmocka_unit_test(test_functions_of_this_program),
     };
 
