@@ -53,9 +53,16 @@ static bool line_parse(char *text, Line *ret) {
     return true;
 }
 
-/* The padding before each function has a name too, and so have Arm's mapping marks. */
+/* Arm's mapping marks have names too. */
 static bool line_is_function(const Line *line) {
-    return strchr("tTwW", line->type) && *line->name != '$' && !startswith(line->name, "__pfx_");
+    return strchr("tTwW", line->type) && *line->name != '$';
+}
+
+/* The padding before a function is not worth a name. It can hold code, though, which is no part of
+ * the function before it. */
+static void table_add(PackedSymbols *table, uint64_t start, uint64_t end, const char *name) {
+    if (!startswith(name, "__pfx_"))
+        packed_symbols_add(table, start, end, name);
 }
 
 /* Of several names for one address, perf shows the last. */
@@ -75,8 +82,7 @@ static void reader_add_to_image(Reader *reader, const Line *line) {
 
     signal_code_see(&result->signal_code, line->address, line->name);
     if (reader->name.size > 0)
-        packed_symbols_add(&result->image, reader->address, line->address,
-                           (const char *)reader->name.data);
+        table_add(&result->image, reader->address, line->address, (const char *)reader->name.data);
     reader->address = line->address;
     reader->name.size = 0;
     buffer_put_string(&reader->name, line->name);
@@ -115,7 +121,7 @@ static void reader_sort_outliers(Reader *reader) {
         if (next && (next->address < end || (this->module && next->module == this->module)))
             end = next->address;
         if (this->module)
-            packed_symbols_add(&result->modules, this->address, end, name);
+            table_add(&result->modules, this->address, end, name);
         else
             *ARRAY_APPEND(result->loose, result->n_loose) =
                 (LooseSymbol){this->address, end, xstrdup(name)};

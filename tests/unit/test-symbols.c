@@ -305,6 +305,7 @@ static void test_kernel_code_comes_and_goes(void **state) {
     assert_int_equal(kernel_code_image(kernel)->end, 0x2000);
     assert_string_equal(kernel_code_image(kernel)->name, "[kernel.kallsyms]_text");
     assert_string_equal(kernel_name(kernel, 0x1100, start), "memcpy");
+    assert_string_equal(kernel_name(kernel, 0x1207, start), "?");
     assert_string_equal(kernel_name(kernel, 0x1fff, start), "b");
     assert_string_equal(kernel_name(kernel, 0x3000, start), "?");
     assert_string_equal(kernel_name(kernel, 0x100ff, start), "early");
