@@ -45,6 +45,11 @@ void ring_pop(Ring *ring, void *into);
  * many copies that cut short. */
 unsigned ring_spill(Ring *ring, size_t stack_max);
 
+/* Since the last refresh. */
+static inline bool ring_has_grown(const Ring *ring) {
+    return __atomic_load_n(&ring->page->data_head, __ATOMIC_RELAXED) != ring->head;
+}
+
 /* As of the last refresh. */
 static inline size_t ring_filled(const Ring *ring) {
     return ring->head - ring->tail;

@@ -372,16 +372,27 @@ int tap_follow_cpus(Tap *tap, const CpuSet *online, Error *error) {
     return tap_add_cpus(tap, online, error);
 }
 
-void tap_find_steady_cpus(const Tap *tap, CpuSet *ret) {
-    TapReading first, second;
+void tap_add_heard_cpus(const Tap *tap, CpuSet *cpus) {
+    if (tap->config.target.n_tids > 0)
+        return;
 
-    *ret = (CpuSet){};
     U64MAP_FOREACH(entry, &tap->cpus) {
         const TapCpu *cpu = entry->pointer;
 
-        if (tap_event_read(cpu->events, &first) && tap_event_read(cpu->events, &second) &&
-            second.time_enabled > first.time_enabled)
-            cpuset_add(ret, cpu->cpu);
+        if (ring_has_grown(&cpu->source.ring))
+            cpuset_add(cpus, cpu->cpu);
+    }
+}
+
+void tap_add_steady_cpus(const Tap *tap, CpuSet *cpus) {
+    TapReading first, second;
+
+    U64MAP_FOREACH(entry, &tap->cpus) {
+        const TapCpu *cpu = entry->pointer;
+
+        if (!cpuset_has(cpus, cpu->cpu) && tap_event_read(cpu->events, &first) &&
+            tap_event_read(cpu->events, &second) && second.time_enabled > first.time_enabled)
+            cpuset_add(cpus, cpu->cpu);
     }
 }
 

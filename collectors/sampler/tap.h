@@ -62,8 +62,11 @@ void tap_disable(Tap *tap);
 void tap_settle(Tap *tap);
 
 /* The CPUs on which a tap of the whole host still runs. A CPU that was away, however briefly, has
- * lost all its events but those of tasks. This costs each CPU two interrupts. */
-void tap_find_steady_cpus(const Tap *tap, CpuSet *ret);
+ * lost all its events but those of tasks. Each that is not in the set yet costs two interrupts. */
+void tap_add_steady_cpus(const Tap *tap, CpuSet *cpus);
+
+/* Those on which it ran at some time since the previous drain, which costs nothing to tell. */
+void tap_add_heard_cpus(const Tap *tap, CpuSet *cpus);
 
 /* Call these after a drain. They return 1 if some CPU went unrecorded since the previous call. The
  * first follows a change in the online CPUs. The second finds pinned events that have lost their

@@ -99,12 +99,24 @@ static void recorder_follow_cpus(Recorder *recorder, const CpuSet *online) {
         recording_follow_cpus(recording);
 }
 
+/* Asking a CPU means waiting for it, which a hypervisor can make long. So the regular check spares
+ * those that have just sent samples: one that has stopped since is found by the next. */
+static void recorder_find_steady_cpus(Recorder *recorder, bool regular, CpuSet *ret) {
+    Tap *taps[RECORDING_TAPS_MAX];
+
+    *ret = (CpuSet){};
+    RECORDING_FOREACH(recording, recorder)
+        for (size_t i = recording_list_taps(recording, taps); regular && i-- > 0;)
+            tap_add_heard_cpus(taps[i], ret);
+    tap_add_steady_cpus(recorder->tracker->host, ret);
+}
+
 /* Drains, and moves the events over if CPUs have gone or come, or both. */
 static uint64_t recorder_drain_online(Recorder *recorder) {
     CpuSet online, steady = recorder->online;
 
-    bool due = clock_now() >= recorder->cpus_checked + CPU_CHECK_INTERVAL;
-    if (!hotplug_happened(&recorder->hotplug) && !due)
+    bool regular = !hotplug_happened(&recorder->hotplug) && recorder->cpus_checked > 0;
+    if (regular && clock_now() < recorder->cpus_checked + CPU_CHECK_INTERVAL)
         return recorder_drain(recorder);
 
     recorder->cpus_checked = 0;
@@ -113,7 +125,7 @@ static uint64_t recorder_drain_online(Recorder *recorder) {
 
     recorder->cpus_checked = clock_now();
     if (recorder->tracker->host)
-        tap_find_steady_cpus(recorder->tracker->host, &steady);
+        recorder_find_steady_cpus(recorder, regular, &steady);
     cpuset_intersect(&steady, &online);
 
     /* A new CPU has been running processes since some time after the previous drain. */
