@@ -80,6 +80,17 @@ static void *entry_need(U64Map *map, uint64_t key, size_t size) {
     return entry;
 }
 
+/* Returns whether the cache knew the offset. */
+static bool picked_binary_take(PickedBinary *picked, uint64_t offset) {
+    Symbol symbol;
+
+    if (!symbol_cache_find(&picked->binary->identified->contents->symbols, offset, &symbol))
+        return false;
+    if (symbol.name)
+        symbol_list_add(&picked->symbols, &symbol);
+    return true;
+}
+
 void symbol_picker_add(SymbolPicker *picker, Binary *identified, uint64_t offset) {
     const BinaryFile *file = identified->identified;
 
@@ -91,24 +102,14 @@ void symbol_picker_add(SymbolPicker *picker, Binary *identified, uint64_t offset
     if (!picked->binary ||
         (picked->binary != identified && file->state == FILE_READABLE && file->file.handle >= 0))
         binary_unref(TAKE_VALUE(picked->binary, binary_ref(identified)));
-    u64map_put(&picked->offsets, offset, true);
+    if (picked_binary_take(picked, offset))
+        return;
 
-    if (file->contents->hasty_look_ups > 0 &&
-        !symbol_cache_find(&file->contents->symbols, offset, &(Symbol){})) {
+    u64map_put(&picked->offsets, offset, true);
+    if (file->contents->hasty_look_ups > 0) {
         file->contents->hasty_look_ups--;
         binary_look_up(identified, &offset, 1);
     }
-}
-
-/* Returns whether the cache knew the offset. */
-static bool picked_binary_take(PickedBinary *picked, uint64_t offset) {
-    Symbol symbol;
-
-    if (!symbol_cache_find(&picked->binary->identified->contents->symbols, offset, &symbol))
-        return false;
-    if (symbol.name)
-        symbol_list_add(&picked->symbols, &symbol);
-    return true;
 }
 
 static void picked_binary_put(PickedBinary *picked, Buffer *notes) {
