@@ -130,31 +130,42 @@ def latency(folder: Path, quick: bool) -> None:
         table.compare(f"`record` beyond its 1 s, {name}", "ms", record, peers, 1 / 2)
 
 
+def high_rate_round(folder: Path) -> dict[str, float]:
+    """CPU time, or that of one sample, for each contender in turn; and their sample counts."""
+    path = fresh(folder) / "out.data"
+    result = {"record": timed(TACHO, "record", *FRAME_POINTERS, "-z", "-F", 10000, "-d", 10,
+                              "-o", path).cpu_seconds}
+    info = tacho_json("info", path)
+    for peer, perf in PERFS.items():
+        result[peer] = timed(perf, "record", "-a", "-g", "-z", "-F", 10000, *TUNED, "-o", path,
+                             "sleep", 10).cpu_seconds
+        result[f"{peer} samples"] = perf_samples(perf, path)
+    bare = timed(BUILD / "tests/bench/bare", 10000, 10, path, keep_output=True)
+
+    with daemon(folder, rolling_settings(10000)) as service:
+        time.sleep(3)
+        cpu, before = cpu_seconds(service.pid), service.recording()
+        time.sleep(10)
+        cpu, after = cpu_seconds(service.pid) - cpu, service.recording()
+
+    return result | {"samples": info["samples"], "lost": info["lost"] + after["lost"],
+                     "rolling": cpu / (after["samples"] - before["samples"]),
+                     "bare": bare.cpu_seconds / int(bare.output)}
+
+
 def high_rate(folder: Path, quick: bool) -> None:
-    def cpu_of(*command: object) -> float:
-        return median(timed(*command).cpu_seconds for _ in range(1 if quick else 3))
+    """These ratios are near their targets, so the contenders take turns: a machine's speed drifts
+    by more than the margin."""
+    def of(field: str) -> float:
+        return median(result[field] for result in rounds)
 
-    path, work = fresh(folder) / "out.data", "10 kHz for 10 s"
     with host():
-        ours = cpu_of(TACHO, "record", *FRAME_POINTERS, "-z", "-F", 10000, "-d", 10, "-o", path)
-        info = tacho_json("info", path)
-        peers, counts = {}, {}
-        for peer, perf in PERFS.items():
-            peers[peer] = cpu_of(perf, "record", "-a", "-g", "-z", "-F", 10000, *TUNED, "-o", path,
-                                 "sleep", 10)
-            counts[peer] = float(perf_samples(perf, path))
-        bare = timed(BUILD / "tests/bench/bare", 10000, 10, path, keep_output=True)
+        rounds = [high_rate_round(folder) for _ in range(1 if quick else 7)]
 
-        with daemon(folder, rolling_settings(10000)) as service:
-            time.sleep(3)
-            cpu, before = cpu_seconds(service.pid), service.recording()
-            time.sleep(10)
-            cpu, after = cpu_seconds(service.pid) - cpu, service.recording()
-
-    table.compare(f"{work}: CPU of `record`", "ms", ours, peers, 1)
-    table.compare(f"{work}: CPU a sample, rolling", "µs",
-                  cpu / (after["samples"] - before["samples"]),
-                  {"bare loop": bare.cpu_seconds / int(bare.output)}, 2)
-    lost = info["lost"] + after["lost"]
+    work, lost = "10 kHz for 10 s", sum(result["lost"] for result in rounds)
+    table.compare(f"{work}: CPU of `record`", "ms", of("record"),
+                  {peer: of(peer) for peer in PERFS}, 1)
+    table.compare(f"{work}: CPU a sample, rolling", "µs", of("rolling"),
+                  {"bare loop": of("bare")}, 2)
     table.row(f"{work}: samples lost", str(lost), target="0", met=lost == 0)
-    table.same_counts(work, info["samples"], counts)
+    table.same_counts(work, of("samples"), {peer: of(f"{peer} samples") for peer in PERFS})
