@@ -1,6 +1,5 @@
 #include "collectors/binaries/kallsyms.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 
 #include "common/alloc.h"
@@ -41,7 +40,7 @@ static bool line_parse(char *text, Line *ret) {
     char *rest = text;
 
     /* strtoull() would be a tenth of the whole cost. */
-    for (ret->address = 0; isxdigit((unsigned char)*rest); rest++)
+    for (ret->address = 0; *rest >= '0'; rest++)
         ret->address = ret->address << 4 | ((*rest & 0xf) + (*rest > '9') * 9);
     if (rest[0] != ' ' || rest[1] == '\0' || rest[2] != ' ')
         return false;
