@@ -5,6 +5,7 @@
 
 #include "cli/command.h"
 #include "cli/terminal.h"
+#include "cli/view.h"
 #include "common/alloc.h"
 #include "common/log.h"
 #include "common/perfdata/scratch.h"
@@ -73,7 +74,8 @@ void destination_report(const Destination *destination) {
                       (json_int_t)result->size);
         print_json(summary);
     } else
-        log_info("wrote %" PRIu64 " samples to %s (%s)", result->n_samples,
+        log_info("wrote %" PRIu64 " sample%s to %s (%s)", result->n_samples,
+                 plural((long long)result->n_samples),
                  streq(destination->path, "-") ? "standard output" : destination->path,
                  size_format(result->size, size));
 }

@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/destination.h"
 #include "cli/terminal.h"
+#include "cli/view.h"
 #include "common/alloc.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -116,7 +117,8 @@ static void report_file(const json_t *file) {
     if (reply_count(file, "lost") > 0)
         log_warning("%" PRIu64 " samples of this span were lost", reply_count(file, "lost"));
 
-    log_info("wrote %" PRIu64 " samples, from %s to %s, to %s (%s)", reply_count(file, "samples"),
+    uint64_t n = reply_count(file, "samples");
+    log_info("wrote %" PRIu64 " sample%s, from %s to %s, to %s (%s)", n, plural((long long)n),
              timestamp_format_local(reply_time(file, "start"), start),
              timestamp_format_local(reply_time(file, "end"), end),
              streq(path, "-") ? "standard output" : path,
