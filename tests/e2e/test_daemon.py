@@ -327,3 +327,28 @@ def test_socket_activation_and_notifications(daemons):
         expect("STOPPING=1")
 
     assert daemon.process.wait(60) == 0 and daemon.socket.exists()
+
+
+def test_the_end_of_summer_time_neither_renames_nor_expires_windows(daemons):
+    end = time.gmtime(time.time() + 2 + 3600)
+    rule = f"{(end.tm_yday + 180) % 365}/0,{end.tm_yday - 1}/{time.strftime('%X', end)}"
+    env = {**os.environ, "TZ": f"WINTER0SUMMER,{rule}"}
+
+    began = time.time()
+    daemon = daemons(ALWAYS + "KeepFor=30min\n").start(env=env)
+    daemon.wait_for_windows(1)
+    first = daemon.windows()[0]
+    wait_for(lambda: run("date", "+%Z", env=env).stdout == "WINTER\n", "winter")
+    daemon.wait_for_windows(2)
+
+    starts = [seconds(path.name.removesuffix(".perf.data")) for path in daemon.windows()]
+    assert daemon.windows()[0] == first
+    assert began - 1 < starts[0] < starts[-1] < time.time()
+    assert run("date", "-d", f"@{began}", "+%Z", env=env).stdout == "SUMMER\n"
+
+
+def test_tracepoints_alone_load_no_bpf(daemons):
+    daemon = daemons("[Recording always]\nEvent=sched:sched_process_exec\nWindow=300ms\n").start()
+    daemon.wait_for_windows(3)
+    assert daemon.recording()["unwinder"] == "copy"
+    assert "bpf" not in run("ls", "-l", f"/proc/{daemon.process.pid}/fd").stdout
