@@ -5,6 +5,7 @@
 #include "common/alloc.h"
 
 #define MINI_IMAGE_MAX (128 * MIB)
+#define X86_PADDING 0xcc
 
 static bool xz_unpack(Cursor packed, Buffer *into) {
     _cleanup_(lzma_end) lzma_stream stream = LZMA_STREAM_INIT;
@@ -39,7 +40,7 @@ static Elf *functions_source(ElfFunctions *functions, SymbolSource source) {
 }
 
 /* From the first table that has a symbol with a size. */
-static ElfSymbol functions_find_symbol(ElfFunctions *functions, uint64_t address) {
+static ElfSymbol functions_find_symbol(ElfFunctions *functions, uint64_t address, Range *ret_part) {
     ElfSymbol best = {};
 
     for (SymbolSource source = 0; source < N_SOURCES && best.symbol.st_size == 0; source++) {
@@ -51,20 +52,32 @@ static ElfSymbol functions_find_symbol(ElfFunctions *functions, uint64_t address
         if (!*table)
             *table = elf_symbols_new(elf, source == SOURCE_DYNAMIC ? SHT_DYNSYM : SHT_SYMTAB);
         elf_symbols_find(*table, address, &best);
+        if (best.symbol.st_size > 0 && ret_part)
+            *ret_part = elf_symbols_own_part(*table, &best.symbol, address);
     }
     return best;
 }
 
 static bool functions_find_in_go(ElfFunctions *functions, uint64_t address, ElfFunction *ret) {
     GoFunction found;
+    GElf_Ehdr header;
 
     if (!TAKE_VALUE(functions->go_opened, true))
         functions->go = go_table_open(functions->elf);
     if (!go_table_find(&functions->go, address, &found))
         return false;
 
+    /* The table counts the padding too, where the byte before a signal's trampoline lies. */
+    Cursor code = elf_file_bytes_at(functions->elf, found.start);
+    uint64_t size = found.end - found.start;
+    while (gelf_getehdr(functions->elf, &header) && header.e_machine == EM_X86_64 && size > 0 &&
+           size <= code.left && code.at[size - 1] == X86_PADDING)
+        size--;
+    if (address - found.start >= size)
+        return false;
+
     ret->start = found.start;
-    ret->size = found.end - found.start;
+    ret->size = size;
     ret->name = found.name;
     return true;
 }
@@ -77,9 +90,9 @@ static void functions_find_extent(ElfFunctions *functions, ElfFunction *function
 
     if (elf_plt_find(functions->elf, function, &resolver)) {
         if (resolver)
-            namesake = functions_find_symbol(functions, resolver);
+            namesake = functions_find_symbol(functions, resolver, nullptr);
     } else if (elf_extent_find(functions->elf, function))
-        namesake = functions_find_symbol(functions, function->start);
+        namesake = functions_find_symbol(functions, function->start, nullptr);
 
     /* A symbol that has a size, and ends before the address, is just a neighbour. */
     if (namesake.name && (function->stub || namesake.symbol.st_size == 0))
@@ -87,12 +100,13 @@ static void functions_find_extent(ElfFunctions *functions, ElfFunction *function
 }
 
 ElfFunction elf_functions_find(ElfFunctions *functions, uint64_t address) {
-    ElfSymbol found = functions_find_symbol(functions, address);
+    Range part = {};
+    ElfSymbol found = functions_find_symbol(functions, address, &part);
     ElfFunction function = {.address = address, .name = ""};
 
-    if (found.symbol.st_size > 0) {
-        function.start = found.symbol.st_value;
-        function.size = found.symbol.st_size;
+    if (range_has(part, address)) {
+        function.start = part.start;
+        function.size = part.end - part.start;
         function.name = found.name;
     } else if (functions->elf && !functions_find_in_go(functions, address, &function))
         functions_find_extent(functions, &function);

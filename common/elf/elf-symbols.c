@@ -143,3 +143,32 @@ void elf_symbols_find(const ElfSymbols *symbols, uint64_t address, ElfSymbol *be
                 symbols_offer(symbols, entry.number, address, best);
         }
 }
+
+static void symbols_exclude(const ElfSymbols *symbols, size_t number, const GElf_Sym *outer,
+                            uint64_t address, Range *range) {
+    GElf_Sym inner;
+
+    if (!symbols_get_code(symbols, number, &inner) || inner.st_size == 0 ||
+        inner.st_value <= outer->st_value)
+        return;
+    if (inner.st_value > address)
+        range->end = MIN(range->end, inner.st_value);
+    else if (inner.st_size <= address - inner.st_value)
+        range->start = MAX(range->start, inner.st_value + inner.st_size);
+}
+
+Range elf_symbols_own_part(const ElfSymbols *symbols, const GElf_Sym *symbol, uint64_t address) {
+    Range range = {symbol->st_value, symbol->st_value + MIN(symbol->st_size, ~symbol->st_value)};
+    uint64_t n_blocks =
+        MIN((range.end >> BLOCK_BITS) - (range.start >> BLOCK_BITS) + 1, symbols->n_buckets);
+
+    for (uint64_t i = 0; i <= n_blocks; i++) {
+        uint32_t bucket = i < n_blocks ? bucket_at(symbols, symbol->st_value + (i << BLOCK_BITS))
+                                       : symbols->n_buckets;
+
+        for (size_t at = symbols->bounds[bucket]; at < symbols->bounds[bucket + 1]; at++)
+            if ((uint16_t)(symbols->entries[at].start - symbol->st_value) < symbol->st_size)
+                symbols_exclude(symbols, symbols->entries[at].number, symbol, address, &range);
+    }
+    return range;
+}

@@ -5,6 +5,7 @@
  * spares a search from touching the file but for its answer. */
 
 #include "common/elf/elf-file.h"
+#include "common/range.h"
 
 typedef struct ElfSymbol {
     GElf_Sym symbol;
@@ -20,3 +21,7 @@ void elf_symbols_free(ElfSymbols *symbols);
 /* Replaces `*best` with any better symbol for the address. One that has no size covers its first
  * byte. */
 void elf_symbols_find(const ElfSymbols *symbols, uint64_t address, ElfSymbol *best);
+
+/* The stretch of a symbol around the address that holds no other. Whoever remembers an answer for
+ * all of a symbol would never find those nested in it. */
+Range elf_symbols_own_part(const ElfSymbols *symbols, const GElf_Sym *symbol, uint64_t address);
