@@ -23,6 +23,7 @@ struct Merge {
     int epoll_fd;
     MergeSource **sources;
     size_t n_sources;
+    uint64_t n_added;
     Pending *heap; /* has room for every source */
 
     /* A handler works on a copy, so that its ring can be emptied while it waits. */
@@ -67,6 +68,7 @@ int merge_add(Merge *merge, MergeSource *source, int fd) {
     if (fd >= 0 && epoll_ctl(merge->epoll_fd, EPOLL_CTL_ADD, fd, &interest) < 0)
         return negative_errno();
 
+    merge->n_added++;
     *ARRAY_APPEND(merge->sources, merge->n_sources) = source;
     merge->heap = array_reserve(merge->heap, merge->n_sources, sizeof(Pending));
     return 0;
@@ -76,6 +78,10 @@ void merge_remove(Merge *merge, MergeSource *source) {
     for (size_t i = 0; i < merge->n_sources; i++)
         if (merge->sources[i] == source)
             merge->sources[i] = merge->sources[--merge->n_sources];
+}
+
+uint64_t merge_count_added(const Merge *merge) {
+    return merge->n_added;
 }
 
 static size_t merge_queued(const Merge *merge) {

@@ -27,6 +27,7 @@ void merge_acknowledge(Merge *merge);
 /* Borrows the source. `fd` is the event that owns its ring, or -1 for one that is never polled. */
 int merge_add(Merge *merge, MergeSource *source, int fd);
 void merge_remove(Merge *merge, MergeSource *source);
+uint64_t merge_count_added(const Merge *merge);
 
 /* Delivers what is older than `horizon`, a time read before the call. Whatever led to a sample,
  * such as a mapping, was in its ring before the sample was taken, so none of that comes late. */

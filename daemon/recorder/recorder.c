@@ -104,6 +104,10 @@ static void recorder_follow_cpus(Recorder *recorder, const CpuSet *online) {
 static void recorder_find_steady_cpus(Recorder *recorder, bool regular, CpuSet *ret) {
     Tap *taps[RECORDING_TAPS_MAX];
 
+    /* A ring that is younger than the others says nothing of them. */
+    uint64_t n_rings = merge_count_added(recorder->merge);
+    regular &= TAKE_VALUE(recorder->n_rings_checked, n_rings) == n_rings;
+
     *ret = (CpuSet){};
     RECORDING_FOREACH(recording, recorder)
         for (size_t i = recording_list_taps(recording, taps); regular && i-- > 0;)
