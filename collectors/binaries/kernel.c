@@ -317,9 +317,9 @@ const KernelRegion *kernel_code_image(KernelCode *kernel) {
     return image;
 }
 
-bool kernel_code_tears_registers(KernelCode *kernel, const uint64_t *frames, size_t n) {
+const SignalCode *kernel_code_signals(KernelCode *kernel) {
     kernel_code_image(kernel);
-    return signal_code_was_running(&kernel->signal_code, frames, n);
+    return &kernel->signal_code;
 }
 
 static bool region_holds(const KernelRegion *region, uint64_t address) {

@@ -2,6 +2,7 @@
 
 /* The code of the running kernel: its image, modules and BPF programs. */
 
+#include "collectors/binaries/signal-code.h"
 #include "common/perfdata/record.h"
 #include "common/perfdata/symbols.h"
 
@@ -43,8 +44,7 @@ const KernelRegion *kernel_code_next_module(const KernelCode *kernel, uint64_t t
 /* The names are valid until the next call that is not const. */
 bool kernel_code_symbol(KernelCode *kernel, uint64_t address, uint64_t time, Symbol *ret);
 
-/* Whether a sample with these kernel frames may hold user registers that do not belong together. */
-bool kernel_code_tears_registers(KernelCode *kernel, const uint64_t *frames, size_t n);
+const SignalCode *kernel_code_signals(KernelCode *kernel);
 
 /* Takes a KSYMBOL record from the kernel. */
 void kernel_code_apply(KernelCode *kernel, const Record *record);

@@ -52,7 +52,7 @@ void signal_code_see(SignalCode *code, uint64_t address, const char *name) {
 
 bool signal_code_was_running(const SignalCode *code, const uint64_t *frames, size_t n) {
     for (size_t i = 0; i < n; i++) {
-        if (i > 0 && !range_has(code->entry, frames[i - 1]))
+        if (!signal_code_was_stopped_at(code, frames, i))
             continue;
         for (size_t j = 0; j < code->n_functions; j++)
             if (range_has(code->functions[j], frames[i]))

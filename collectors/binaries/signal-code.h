@@ -20,6 +20,12 @@ typedef struct SignalCode {
 /* Takes each of the image's symbols, in ascending order. */
 void signal_code_see(SignalCode *code, uint64_t address, const char *name);
 
+/* Whether this frame of a kernel chain is where code was stopped, and not a return address. */
+static inline bool signal_code_was_stopped_at(const SignalCode *code, const uint64_t *frames,
+                                              size_t i) {
+    return i == 0 || (range_has(code->entry, frames[i - 1]) && !range_has(code->entry, frames[i]));
+}
+
 /* Whether the task with these kernel frames was stopped in such a function itself. What they call,
  * such as the scheduler, runs while the registers are whole. */
 bool signal_code_was_running(const SignalCode *code, const uint64_t *frames, size_t n);

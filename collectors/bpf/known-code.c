@@ -198,6 +198,7 @@ const UserStack *known_code_finish(KnownCode *known, Process *process, uint64_t 
         .digest = message->digest,
         .addresses = message_frames(message),
         .n_addresses = message->n_frames,
+        .has_signal = message->has_signal,
         .end = message->end,
     };
 

@@ -94,7 +94,8 @@ typedef struct Message {
 
     uint64_t version, digest;
     uint16_t n_frames, end;
-    uint32_t copy_size;
+    uint16_t copy_size;
+    uint16_t has_signal; /* a frame is that of a signal trampoline */
 } Message;
 
 #define COPY_PAGE_SIZE 4096

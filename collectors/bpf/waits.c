@@ -86,7 +86,7 @@ static void waits_take_stack(Waits *waits, const Message *message, const Record 
     const UserStack *stack = known_code_finish(waits->known, process, sample->time, message);
     Site *site = *slot;
 
-    frames_set(&site->user, stack->addresses, stack->n_frames);
+    frames_set(&site->user, stack->chain, stack->n_chain);
     site->end = stack->end;
     site->time = sample->time;
     site->image = process->image;
@@ -100,7 +100,8 @@ static void site_check_frames(Site *site, Process *process) {
     if (site->user.n_addresses == 0 || (process && process->version == site->version))
         return;
     while (process && process->image == site->image && n < site->user.n_addresses &&
-           process_find_mapping(process, site->user.addresses[n], site->time))
+           (site->user.addresses[n] == (uint64_t)PERF_CONTEXT_USER ||
+            process_find_mapping(process, site->user.addresses[n], site->time)))
         n++;
     if (n < site->user.n_addresses)
         site->end = UNWIND_STALE;

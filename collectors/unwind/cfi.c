@@ -147,21 +147,25 @@ static UnwindRow frame_to_row(Dwarf_Frame *frame, int ra_column, uint64_t addres
     row.fp = slot_of(&row, fp);
     row.base = slot_of(&row, find_place(frame, REGISTER_BASE));
     row.flags |= has_record(&row) ? ROW_HAS_RECORD : 0;
+
+    /* Only such a function saves the register that passes the exception. */
+    if (row.base != SLOT_SAME && find_place(frame, 0).kind == PLACE_AT_CFA)
+        row.flags |= ROW_LANDS;
     return row;
 }
 
-bool cfi_find_row(Dwarf_CFI *cfi, uint64_t address, UnwindRow *ret, uint64_t *ret_end) {
+bool cfi_find_row(Dwarf_CFI *cfi, uint64_t address, UnwindRow *ret, Range *ret_range) {
     _cleanup_free_ Dwarf_Frame *frame = nullptr;
-    Dwarf_Addr end;
+    Dwarf_Addr start, end;
 
     if (!cfi || dwarf_cfi_addrframe(cfi, address, &frame) < 0)
         return false;
 
-    int ra_column = dwarf_frame_info(frame, nullptr, &end, nullptr);
+    int ra_column = dwarf_frame_info(frame, &start, &end, nullptr);
     if (ra_column < 0 || end <= address)
         return false;
 
-    *ret_end = end;
-    *ret = frame_to_row(frame, ra_column, address, ret_end);
+    *ret_range = (Range){MIN(start, address), end};
+    *ret = frame_to_row(frame, ra_column, address, &ret_range->end);
     return true;
 }

@@ -4,9 +4,10 @@
 
 #include "collectors/unwind/row.h"
 #include "common/macro.h"
+#include "common/range.h"
 
-/* The DWARF rule at `address` as a row, and where it stops holding. False if there is none. */
-bool cfi_find_row(Dwarf_CFI *cfi, uint64_t address, UnwindRow *ret, uint64_t *ret_end);
+/* The DWARF rule at `address` as a row, and where it holds. False if there is none. */
+bool cfi_find_row(Dwarf_CFI *cfi, uint64_t address, UnwindRow *ret, Range *ret_range);
 
 /* The rule of a function that has called nothing, and has pushed this many bytes. */
 UnwindRow leaf_row(int32_t pushed);

@@ -4,5 +4,6 @@ sources += files(
   'leaf-code.c',
   'row-cache.c',
   'tables.c',
+  'torn-code.c',
   'unwinder.c',
 )

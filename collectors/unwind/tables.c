@@ -5,7 +5,9 @@
 #include "collectors/unwind/cfi.h"
 #include "collectors/unwind/go-frames.h"
 #include "collectors/unwind/leaf-code.h"
+#include "collectors/unwind/torn-code.h"
 #include "common/alloc.h"
+#include "common/elf/elf-file.h"
 
 /* How far the entry point reaches if no table describes it, as in the dynamic linker. */
 #define ENTRY_CODE_SIZE 96
@@ -166,13 +168,33 @@ static UnwindRow undescribed_row(const Span *span, uint64_t address) {
     return (UnwindRow){.kind = ROW_FRAME_POINTER};
 }
 
+static bool span_find_cfi_row(const Span *span, uint64_t address, UnwindRow *ret,
+                              uint64_t *ret_end) {
+    UnwindTables *tables = span->tables;
+    Range range;
+
+    if (!cfi_find_row(tables->eh_frame, address, ret, &range) &&
+        !cfi_find_row(tables_debug_frame(tables), address, ret, &range))
+        return false;
+
+    Cursor code = elf_file_bytes(tables->elf, range.start - span->bias, range.end - range.start);
+    size_t sound =
+        torn_code_find(ret, code, (Cursor){.at = tables->file, .left = tables->file_size});
+
+    *ret_end = range.end;
+    if (sound < code.left && address < range.start + sound)
+        *ret_end = range.start + sound;
+    else if (sound < code.left)
+        *ret = (UnwindRow){.kind = ROW_UNSUPPORTED};
+    return true;
+}
+
 static uint64_t span_find_row(Span *span, uint64_t address, UnwindRow *ret) {
     UnwindTables *tables = span->tables;
     uint64_t end;
 
     if (go_frames_find_row(&tables->go, address, ret, &end) ||
-        cfi_find_row(tables->eh_frame, address, ret, &end) ||
-        cfi_find_row(tables_debug_frame(tables), address, ret, &end))
+        span_find_cfi_row(span, address, ret, &end))
         return span->described_until = MAX(end, address + 1);
 
     /* libdw does not tell where the next described code starts. */

@@ -21,6 +21,7 @@
 struct Unwinder {
     RowCache rows;
     UserStack stack;
+    uint64_t marked[2 * UNWIND_FRAMES_MAX];
 };
 
 typedef struct Walk {
@@ -28,6 +29,7 @@ typedef struct Walk {
     UserStack *stack;
     Process *process;
     uint64_t time;
+    bool has_signal;
 } Walk;
 
 /* The kernel's walk by frame pointers: the leaf, then the return address of each record. */
@@ -104,7 +106,7 @@ static inline bool stack_read(StackMemory *memory, uint64_t address, uint64_t *r
 
 static Walk walk_start(Unwinder *unwinder, Process *process, uint64_t time) {
     unwinder->stack.n_frames = 0;
-    return (Walk){&unwinder->rows, &unwinder->stack, process, time};
+    return (Walk){&unwinder->rows, &unwinder->stack, process, time, false};
 }
 
 /* The only way into a stack. The leaf came from a register; any other address came from memory, and
@@ -147,6 +149,7 @@ static UnwindEnd walk_copy(Walk *walk, UnwindState *state, const StackCopy *copy
             end = unwind_step(state, walk_last_row(walk, state->interrupted), copy);
         if (end != UNWIND_GOES_ON)
             return end;
+        walk->has_signal |= state->interrupted;
     }
 }
 
@@ -244,11 +247,34 @@ static UnwindEnd walk_sample(Walk *walk, const Record *record) {
     return end == UNWIND_COPY_ENDED ? walk_chain(walk, &state, &copy, chain) : end;
 }
 
+static size_t walk_mark_signals(const Walk *walk, uint64_t *into) {
+    bool interrupted = true;
+    size_t n = 0;
+
+    for (size_t i = 0; i < walk->stack->n_frames; i++) {
+        bool trampoline = walk_row(walk, i, interrupted)->kind == ROW_SIGNAL;
+
+        if (i > 0 && (interrupted || trampoline))
+            into[n++] = PERF_CONTEXT_USER;
+        into[n++] = walk->stack->addresses[i];
+        interrupted = trampoline;
+    }
+    return n;
+}
+
+static const UserStack *walk_finish(const Walk *walk, Unwinder *unwinder, UnwindEnd end) {
+    UserStack *stack = walk->stack;
+
+    stack->end = end;
+    stack->chain = walk->has_signal ? unwinder->marked : stack->addresses;
+    stack->n_chain = walk->has_signal ? walk_mark_signals(walk, unwinder->marked) : stack->n_frames;
+    return stack;
+}
+
 const UserStack *unwinder_walk(Unwinder *unwinder, Process *process, const Record *sample) {
     Walk walk = walk_start(unwinder, process, sample->time);
 
-    walk.stack->end = walk_sample(&walk, sample);
-    return walk.stack;
+    return walk_finish(&walk, unwinder, walk_sample(&walk, sample));
 }
 
 static uint64_t walk_digest(const Walk *walk) {
@@ -271,6 +297,7 @@ static UnwindEnd walk_started(Walk *walk, const StartedWalk *started) {
         walk->stack->n_frames = MIN(walk->stack->n_frames, 1);
         return UNWIND_STALE;
     }
+    walk->has_signal = started->has_signal;
     if (started->end != UNWIND_GOES_ON)
         return started->end;
 
@@ -282,6 +309,5 @@ const UserStack *unwinder_finish(Unwinder *unwinder, Process *process, uint64_t 
                                  const StartedWalk *started) {
     Walk walk = walk_start(unwinder, process, time);
 
-    walk.stack->end = walk_started(&walk, started);
-    return walk.stack;
+    return walk_finish(&walk, unwinder, walk_started(&walk, started));
 }

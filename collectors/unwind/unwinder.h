@@ -10,13 +10,18 @@
 
 typedef struct Unwinder Unwinder;
 
-/* Leaf first, without context markers. Every address but the first lies in an executable mapping,
+/* Leaf first. Every address but the first lies in an executable mapping,
  * so no other contents of the stack can be among them. */
 typedef struct UserStack {
     UnwindEnd end;
     size_t n_frames;
     uint64_t addresses[UNWIND_FRAMES_MAX];
     const Mapping *mappings[UNWIND_FRAMES_MAX]; /* only the first can be nullptr */
+
+    /* The same addresses as a file has them, where PERF_CONTEXT_USER marks each that follows no
+     * call: a signal's trampoline, and the instruction that it interrupted. */
+    const uint64_t *chain;
+    size_t n_chain;
 } UserStack;
 
 /* What a BPF program did of a walk, going by what it had been told of the process. */
@@ -25,6 +30,7 @@ typedef struct StartedWalk {
     uint64_t digest;  /* of the rule of each address */
     const uint64_t *addresses;
     size_t n_addresses;
+    bool has_signal;
 
     /* With UNWIND_GOES_ON, the rest is to be walked from the state. */
     UnwindEnd end;

@@ -12,6 +12,7 @@ typedef struct Chain {
     Process *process;
     uint64_t time;
     const Message *message; /* from the unwinder in the kernel, or nullptr */
+    bool has_marks; /* in the kernel's own walk, a marker is just data that it strayed into */
     uint64_t *words;
     size_t n_words;
 } Chain;
@@ -20,26 +21,36 @@ static bool is_marker(uint64_t word) {
     return word >= (uint64_t)PERF_CONTEXT_MAX;
 }
 
-/* The frames that follow `marker` in the kernel's chain. */
+/* What follows `marker` in a chain, up to a marker of another kind. */
 static size_t sample_frames(const RecordSample *sample, uint64_t marker, const uint64_t **ret) {
-    size_t first = 0, n = 0;
+    size_t first = 0;
 
     while (first < sample->n_chain && sample->chain[first++] != marker)
         continue;
-    while (first + n < sample->n_chain && !is_marker(sample->chain[first + n]))
-        n++;
 
-    *ret = n > 0 ? sample->chain + first : nullptr;
-    return MIN(n, CHAIN_MAX / 2 - 2);
+    size_t end = first;
+    while (end < sample->n_chain &&
+           (!is_marker(sample->chain[end]) || sample->chain[end] == marker))
+        end++;
+
+    *ret = end > first ? sample->chain + first : nullptr;
+    return MIN(end - first, UNWIND_FRAMES_MAX);
 }
 
-static void chain_add_kernel(Chain *chain, const uint64_t *frames, size_t n) {
-    if (n > 0)
-        chain->words[chain->n_words++] = PERF_CONTEXT_KERNEL;
+/* A reader names the byte before a return address. A marker tells it that what follows is none. */
+static void chain_add(Chain *chain, uint64_t marker, bool exact, uint64_t address) {
+    if (exact)
+        chain->words[chain->n_words++] = marker;
+    chain->words[chain->n_words++] = address;
+}
 
+static void chain_add_kernel(Chain *chain, const SignalCode *code, const uint64_t *frames,
+                             size_t n) {
     for (size_t i = 0; i < n; i++) {
-        window_need_kernel(chain->window, frames[i] - (i > 0));
-        chain->words[chain->n_words++] = frames[i];
+        bool exact = signal_code_was_stopped_at(code, frames, i);
+
+        window_need_kernel(chain->window, frames[i] - !exact);
+        chain_add(chain, PERF_CONTEXT_KERNEL, exact, frames[i]);
     }
 }
 
@@ -49,15 +60,20 @@ static void chain_add_user(Chain *chain, const uint64_t *frames, size_t n) {
     if (n == 0)
         return;
 
-    chain->words[chain->n_words++] = PERF_CONTEXT_USER;
-    chain->words[chain->n_words++] = frames[0];
+    chain_add(chain, PERF_CONTEXT_USER, true, frames[0]);
     if (!chain->process)
         return;
 
     window_need_user(chain->window, chain->process, frames[0], chain->time);
-    for (size_t i = 1;
-         i < n && window_need_user(chain->window, chain->process, frames[i] - 1, chain->time); i++)
-        chain->words[chain->n_words++] = frames[i];
+    for (size_t i = 1; i < n; i++) {
+        bool exact = chain->has_marks && is_marker(frames[i]);
+
+        i += exact;
+        if (i == n ||
+            !window_need_user(chain->window, chain->process, frames[i] - !exact, chain->time))
+            return;
+        chain_add(chain, PERF_CONTEXT_USER, exact, frames[i]);
+    }
 }
 
 static void intake_count_stack(Recording *recording, UnwindEnd end, uint64_t time) {
@@ -72,22 +88,23 @@ static void intake_build_chain(Recording *recording, Chain *chain, const Record 
     const uint64_t *frames;
 
     size_t n = sample_frames(&record->sample, PERF_CONTEXT_KERNEL, &frames);
-    chain_add_kernel(chain, frames, n);
+    const SignalCode *code = n > 0 ? kernel_code_signals(chain->window->tracker->kernel) : nullptr;
+    chain_add_kernel(chain, code, frames, n);
 
     /* In the middle of exec, the user registers point into a program that is gone. */
     if (chain->process && record->time < chain->process->exec_until)
         return;
 
     /* A wait, which is no event of the plan's, comes with its chain complete. */
-    if (recording->plan.copies_stacks && chain->process &&
-        record->id <= recording->plan.events.n_events) {
+    bool is_wait = record->id > recording->plan.events.n_events;
+    chain->has_marks = is_wait || recording->plan.copies_stacks;
+    if (recording->plan.copies_stacks && chain->process && !is_wait) {
         const UserStack *stack =
             kernel_stacks_walk(recording, chain->process, record, chain->message);
-        bool torn = n > 0 && stack->n_frames > 0 &&
-                    kernel_code_tears_registers(recording->recorder->tracker->kernel, frames, n);
+        bool torn = stack->n_frames > 0 && signal_code_was_running(code, frames, n);
 
         intake_count_stack(recording, torn ? UNWIND_SIGNAL : stack->end, record->time);
-        chain_add_user(chain, stack->addresses, torn ? 1 : stack->n_frames);
+        chain_add_user(chain, stack->chain, torn ? 1 : stack->n_chain);
     } else {
         n = sample_frames(&record->sample, PERF_CONTEXT_USER, &frames);
         chain_add_user(chain, frames, n);

@@ -21,8 +21,8 @@
 #include "daemon/recorder/waiting.h"
 #include "daemon/recorder/window.h"
 
-/* Kernel and user frames together, with their markers. */
-#define CHAIN_MAX (2 * UNWIND_FRAMES_MAX)
+/* Kernel and user frames together, each perhaps with a marker. */
+#define CHAIN_MAX (4 * UNWIND_FRAMES_MAX)
 
 struct Recorder {
     sd_event *loop;

@@ -80,6 +80,24 @@ def assert_hail(stacks):
         assert re.fullmatch(rf"on_hail \S+ \S*kill scene_hail {BELOW}", chain), chains
 
 
+JUMPS = {
+    "throw": r"(_Unwind_ForcedUnwind throw_inner|_Unwind_Resume) throw_middle throw_outer play ",
+    "swap": r"\S*swapcontext\S* (swap_back|swap_over play) ",
+    "fault": r"on_fault \S+ fault_at_once fault play ",
+}
+
+
+def assert_jumps(folded, how):
+    """From the function that jumps, each chain goes on rightly or not at all."""
+    chains = [" ".join(line.split()[0].split(";")[:0:-1]) + " " for line in folded.splitlines()]
+    jumper = {"throw": r"_Unwind_(ForcedUnwind|Resume)", "swap": r"\S*swapcontext",
+              "fault": "on_fault"}[how]
+    tails = Counter(found[1] for chain in chains
+                    if (found := re.search(rf"(?:^| )({jumper} \S.*)", chain)))
+    assert tails
+    assert all(re.match(JUMPS[how], tail) for tail in tails), tails
+
+
 def assert_waits(stacks, report, tolerance=0.05):
     """`report` is what the workload printed: a function and its nanoseconds on each line."""
     expected = dict(line.split() for line in report.splitlines() if line.startswith("in_"))

@@ -9,8 +9,10 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import SOURCE, TACHO, WORKLOADS, needs_root, run, tacho, tacho_json, wait_for
-from stacks import BELOW, SHALLOW, TYPICAL, assert_hail, assert_scenes, perf_stacks
+from harness import (SOURCE, TACHO, WORKLOADS, needs_root, new_perf, perfparser_sample_count, run,
+                     tacho, tacho_json, wait_for)
+from stacks import (BELOW, JUMPS, SHALLOW, TYPICAL, assert_hail, assert_jumps, assert_scenes,
+                    perf_stacks)
 
 pytestmark = needs_root
 
@@ -52,6 +54,21 @@ def test_samples_on_the_way_into_a_signal_handler(path, unwinder):
     record(path, unwinder, CHAINS, 400, "hail", rate=4000)
     assert_hail(perf_stacks(path))
     assert counters(path)["stacks_cut"]["signal"] > 0
+
+
+@both_unwinders
+@pytest.mark.parametrize("how", ["throw", "swap", "fault"])
+def test_frames_that_are_left_by_a_jump(path, how, unwinder):
+    record(path, unwinder, WORKLOADS / "jumps", 400, how, rate=4000)
+    assert_jumps(tacho("export", "--format", "folded", "-o", "-", path).stdout, how)
+
+
+def test_other_readers_go_on_past_the_marks_of_a_signal(path):
+    record(path, "copy", WORKLOADS / "jumps", 200, "fault")
+    for perf in "perf", new_perf():
+        chains = {stack.user for stack in perf_stacks(path, perf)}
+        assert any(re.fullmatch(JUMPS["fault"] + "main .*_start ", chain) for chain in chains)
+    assert perfparser_sample_count(path) == tacho_json("info", path)["samples"]
 
 
 def test_chains_agree_with_perfs_dwarf_mode(path, tmp_path):

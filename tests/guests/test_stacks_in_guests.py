@@ -1,7 +1,8 @@
 """Both unwinders and off-CPU time on Linux 6.1, whose verifier is the strictest that we support."""
 
 import pytest
-from stacks import SCRIPT, SHALLOW, assert_hail, assert_scenes, assert_waits, parse_stacks
+from stacks import (SCRIPT, SHALLOW, assert_hail, assert_jumps, assert_scenes, assert_waits,
+                    parse_stacks)
 
 pytestmark = pytest.mark.statistical
 
@@ -41,6 +42,13 @@ def test_samples_on_the_way_into_a_signal_handler(arm64):
     _, stacks, counters = record(arm64, "--unwinder copy -F 500", "/workloads/chains 3000 hail")
     assert_hail(stacks)
     assert counters["stacks_cut"]["signal"] > 0
+
+
+def test_frames_that_an_exception_leaves(arm64):
+    folded = arm64.run("""
+        tacho record -e cpu-clock --unwinder copy -F 500 -o j.data -- /workloads/jumps 3000 throw
+        tacho export --format folded -o - j.data; rm j.data""").stdout
+    assert_jumps(folded, "throw")
 
 
 def test_off_cpu(guest):

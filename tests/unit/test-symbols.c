@@ -386,19 +386,21 @@ static void test_kernel_frames_that_tear_user_registers(void **state) {
              "1100 T __entry_text_end\n1100 T schedule\n1200 t do_signal_stop\n"
              "1300 t __do_sys_rt_sigreturn\n1300 T alias\n1400 t setup_return.isra.0\n"
              "1500 T softirq\n2000 T _etext\n");
-    assert_true(kernel_code_tears_registers(kernel, (uint64_t[]){0x13ff}, 1));
-    assert_true(kernel_code_tears_registers(kernel, (uint64_t[]){0x1400, 0x1010}, 2));
-    assert_true(kernel_code_tears_registers(kernel, (uint64_t[]){0x1500, 0x1010, 0x1410}, 3));
-    assert_false(kernel_code_tears_registers(kernel, (uint64_t[]){0x1110, 0x1410, 0x1010}, 3));
-    assert_false(kernel_code_tears_registers(kernel, (uint64_t[]){0x12ff}, 1));
-    assert_false(kernel_code_tears_registers(kernel, (uint64_t[]){0x1500}, 1));
+
+    const SignalCode *code = kernel_code_signals(kernel);
+    assert_true(signal_code_was_running(code, (uint64_t[]){0x13ff}, 1));
+    assert_true(signal_code_was_running(code, (uint64_t[]){0x1400, 0x1010}, 2));
+    assert_true(signal_code_was_running(code, (uint64_t[]){0x1500, 0x1010, 0x1410}, 3));
+    assert_false(signal_code_was_running(code, (uint64_t[]){0x1110, 0x1410, 0x1010}, 3));
+    assert_false(signal_code_was_running(code, (uint64_t[]){0x12ff}, 1));
+    assert_false(signal_code_was_running(code, (uint64_t[]){0x1500}, 1));
 }
 
 typedef struct SymbolImage {
     Elf64_Ehdr header;
     Elf64_Shdr sections[3];
     Elf64_Sym symbols[500];
-    char names[8];
+    char names[1000];
 } SymbolImage;
 
 static Elf *symbol_image_open(SymbolImage *image) {
@@ -419,16 +421,29 @@ static Elf *symbol_image_open(SymbolImage *image) {
     return elf_memory((char *)image, sizeof(*image));
 }
 
+static const Elf64_Sym *symbol_image_find(const SymbolImage *image, uint64_t address) {
+    const Elf64_Sym *innermost = nullptr;
+
+    for (const Elf64_Sym *symbol = image->symbols;
+         symbol < image->symbols + ELEMENTSOF(image->symbols); symbol++)
+        if (address - symbol->st_value < symbol->st_size &&
+            (!innermost || symbol->st_value > innermost->st_value))
+            innermost = symbol;
+    return innermost;
+}
+
 /* Symbols that nest, cross the index's blocks, outgrow them and share their buckets. */
 static void test_elf_symbols_agree_with_a_plain_search(void **state) {
-    static SymbolImage image = {.names = "name"};
+    static SymbolImage image;
     const Elf64_Sym *end = image.symbols + ELEMENTSOF(image.symbols);
     uint64_t seed = 7;
 
     for (Elf64_Sym *symbol = image.symbols; symbol < end; symbol++) {
         uint64_t size_max = 2 << random_next(&seed) % 18, start = random_next(&seed) % (16 * MIB);
 
-        *symbol = (Elf64_Sym){.st_info = STT_FUNC,
+        image.names[2 * (symbol - image.symbols)] = 'f';
+        *symbol = (Elf64_Sym){.st_name = 2 * (symbol - image.symbols),
+                              .st_info = STT_FUNC,
                               .st_shndx = 1,
                               .st_value = 1 + start,
                               .st_size = 1 + random_next(&seed) % size_max};
@@ -439,12 +454,20 @@ static void test_elf_symbols_agree_with_a_plain_search(void **state) {
 
     for (const Elf64_Sym *edge = image.symbols; edge < end; edge++)
         for (int i = 0; i < 4; i++) {
-            uint64_t address = edge->st_value + (i / 2 ? edge->st_size : 0) - i % 2, start = 0;
+            uint64_t address = edge->st_value + (i / 2 ? edge->st_size : 0) - i % 2;
+            const Elf64_Sym *expected = symbol_image_find(&image, address);
+            ElfFunction found = elf_functions_find(&functions, address);
 
-            for (const Elf64_Sym *symbol = image.symbols; symbol < end; symbol++)
-                if (address - symbol->st_value < symbol->st_size)
-                    start = MAX(start, symbol->st_value);
-            assert_int_equal(elf_functions_find(&functions, address).start, start);
+            assert_int_equal(found.size > 0, expected != nullptr);
+            if (!expected)
+                continue;
+            assert_ptr_equal(found.name, image.names + expected->st_name);
+
+            /* The answer holds for all that it claims. */
+            for (const Elf64_Sym *other = image.symbols; other < end; other++)
+                if (other->st_value - found.start < found.size)
+                    assert_ptr_equal(symbol_image_find(&image, other->st_value), expected);
+            assert_ptr_equal(symbol_image_find(&image, found.start), expected);
         }
 }
 

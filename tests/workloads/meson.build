@@ -35,6 +35,9 @@ foreach name, size : {'a': 400, 'b': 800}
   shared_module('plugin-' + name, 'plugin.c', name_prefix: '', override_options: as_written,
     c_args: exact_frames + ['-DPLUGIN=' + name, '-DFRAME_SIZE=@0@'.format(size)])
 endforeach
+executable('jumps', 'jumps.c', override_options: as_written,
+  c_args: exact_frames + ['-fexceptions', '-falign-functions=1', cc.get_supported_arguments(
+    '-fno-toplevel-reorder', '-fno-reorder-blocks-and-partition', '-fcf-protection=none')])
 executable('plugin-host', 'plugin-host.c', override_options: as_written)
 executable('waits', 'waits.c', c_args: exact_frames, dependencies: dependency('threads'),
   override_options: as_written)

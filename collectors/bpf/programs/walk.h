@@ -180,6 +180,7 @@ static inline void walk_reset(Scratch *scratch, const struct pt_regs *regs) {
     scratch->memory.start = 1;
 
     scratch->message.digest = scratch->message.n_frames = scratch->message.copy_size = 0;
+    scratch->message.has_signal = false;
     scratch->message.end = UNWIND_GOES_ON;
     __builtin_memset(scratch->ra_slots, 0, sizeof(scratch->ra_slots));
 }
@@ -281,6 +282,7 @@ __noinline int walk_frame(Scratch *scratch, const KnownProcess *process) {
         scratch->ra_slots[at_most(n, RA_SLOTS - 1)] = scratch->state.ra_slot;
     message->n_frames = n + 1;
     message->digest = row_digest(message->digest, &scratch->row);
+    message->has_signal |= scratch->state.interrupted;
     message->end = end;
     return end != UNWIND_GOES_ON;
 }
