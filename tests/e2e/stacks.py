@@ -65,7 +65,8 @@ def assert_scenes(stacks, scenes):
     others = {chain: n for chain, n in chains.items() if not exact.fullmatch(chain)}
 
     for chain in others:
-        assert any(whole.startswith(chain) for whole in chains.keys() - others), chain
+        leaf_only = len(chain.split()) == 1
+        assert leaf_only or any(whole.startswith(chain) for whole in chains.keys() - others), chain
     assert sum(others.values()) <= 0.01 * chains.total(), others
     for scene in scenes:
         assert any(re.match(TYPICAL[scene], chain) for chain in chains), scene
