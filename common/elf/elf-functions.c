@@ -58,21 +58,27 @@ static ElfSymbol functions_find_symbol(ElfFunctions *functions, uint64_t address
     return best;
 }
 
+/* The table counts the padding too, where the byte before a signal's trampoline lies. */
+static uint64_t go_function_size(Elf *elf, const GoFunction *function) {
+    Cursor code = elf_file_bytes_at(elf, function->start);
+    uint64_t size = function->end - function->start;
+    GElf_Ehdr header;
+
+    if (size <= code.left && gelf_getehdr(elf, &header) && header.e_machine == EM_X86_64)
+        while (size > 0 && code.at[size - 1] == X86_PADDING)
+            size--;
+    return size;
+}
+
 static bool functions_find_in_go(ElfFunctions *functions, uint64_t address, ElfFunction *ret) {
     GoFunction found;
-    GElf_Ehdr header;
 
     if (!TAKE_VALUE(functions->go_opened, true))
         functions->go = go_table_open(functions->elf);
     if (!go_table_find(&functions->go, address, &found))
         return false;
 
-    /* The table counts the padding too, where the byte before a signal's trampoline lies. */
-    Cursor code = elf_file_bytes_at(functions->elf, found.start);
-    uint64_t size = found.end - found.start;
-    while (gelf_getehdr(functions->elf, &header) && header.e_machine == EM_X86_64 && size > 0 &&
-           size <= code.left && code.at[size - 1] == X86_PADDING)
-        size--;
+    uint64_t size = go_function_size(functions->elf, &found);
     if (address - found.start >= size)
         return false;
 

@@ -149,7 +149,7 @@ static void symbols_exclude(const ElfSymbols *symbols, size_t number, const GElf
     GElf_Sym inner;
 
     if (!symbols_get_code(symbols, number, &inner) || inner.st_size == 0 ||
-        inner.st_value <= outer->st_value)
+        inner.st_value < outer->st_value)
         return;
     if (inner.st_value > address)
         range->end = MIN(range->end, inner.st_value);
