@@ -2,6 +2,9 @@
 
 #include <dwarf.h>
 
+/* Passes the exception to its handler: rax, or x0. */
+#define REGISTER_EXCEPTION 0
+
 typedef enum PlaceKind {
     PLACE_SAME,
     PLACE_UNDEFINED,
@@ -148,9 +151,10 @@ static UnwindRow frame_to_row(Dwarf_Frame *frame, int ra_column, uint64_t addres
     row.base = slot_of(&row, find_place(frame, REGISTER_BASE));
     row.flags |= has_record(&row) ? ROW_HAS_RECORD : 0;
 
-    /* Only such a function saves the register that passes the exception. */
-    if (row.base != SLOT_SAME && find_place(frame, 0).kind == PLACE_AT_CFA)
-        row.flags |= ROW_LANDS;
+    /* A function that lands saves every register that it may hand over, so one that is at hand
+     * rules most functions out. */
+    if (row.base != SLOT_SAME && find_place(frame, REGISTER_EXCEPTION).kind == PLACE_AT_CFA)
+        row.flags |= ROW_MAY_LAND;
     return row;
 }
 

@@ -44,7 +44,7 @@ enum {
     ROW_RA_IN_REGISTER = 1 << 1, /* `ra` is a register's number */
     ROW_SLOTS_FROM_FP = 1 << 2,  /* `fp` and `base` count from the frame pointer */
     ROW_HAS_RECORD = 1 << 3,     /* the frame pointer points at the caller's, and at the RA */
-    ROW_LANDS = 1 << 4,          /* the function can end by jumping to an exception's handler */
+    ROW_MAY_LAND = 1 << 4,       /* it saves what a jump to an exception's handler would set */
 };
 
 #define SLOT_SAME INT16_MIN

@@ -3,11 +3,9 @@
 /* These functions are small, and a rule that covers more is not theirs. */
 #define RULE_SIZE_MAX (2 * KIB)
 
-/* libgcc copies the registers of an exception's handler over those that it has saved, calls an
- * empty function for debuggers, and returns. This reaches from that call back to the copying. */
+/* From the call of the debuggers' hook back to the call that copies the registers. */
 #define COPYING_BEFORE_HOOK 28
 
-/* An empty function is a return, perhaps after a mark for indirect branches and a probe's nop. */
 #if UNWIND_ARM64
 #define CALL_ALIGNMENT 4
 #define BRANCH_MARK "\x5f\x24\x03\xd5"
@@ -20,19 +18,10 @@
 #define RETURN "\xc3"
 #endif
 
-/* The end of a landing on arm64, and the middle of glibc's swapcontext() on x86. */
-#if UNWIND_ARM64
-#define STACK_SWITCH "\xff\x63\x24\x8b" /* add sp, sp, x4 */
-#else
-#define STACK_SWITCH "\x48\x8b\xa2\xa0\x00\x00\x00" /* mov 0xa0(%rdx), %rsp */
-#endif
-
-/* A landing on x86 ends in instructions this short, each with a rule of its own. Their return
- * address is the handler, which follows no call. */
-#define LAST_STEP_SIZE_MAX 3
-
-/* The epilogue that arm64 shares between returning and landing: ldp x29, x30, [sp] */
-#define RECORD_RELOAD "\xfd\x7b\x40\xa9"
+#define ARM64_RELOAD_RECORD "\xfd\x7b\x40\xa9"        /* ldp x29, x30, [sp] */
+#define ARM64_LAND "\xff\x63\x24\x8b"                 /* add sp, sp, x4 */
+#define X86_LAND "\x48\x89\xcc"                       /* mov %rcx, %rsp */
+#define X86_SWAP_STACK "\x48\x8b\xa2\xa0\x00\x00\x00" /* mov 0xa0(%rdx), %rsp */
 
 #define CODE(text) text, sizeof(text) - 1
 
@@ -47,7 +36,8 @@ static size_t code_find(Cursor code, const char *bytes, size_t size) {
     return found ? (size_t)(found - code.at) : code.left;
 }
 
-static bool code_calls_hook(Cursor code, Cursor file) {
+/* Such a function is a return, perhaps after a mark for indirect branches and a probe's nop. */
+static bool code_calls_empty_function(Cursor code, Cursor file) {
     uint64_t offset = code.at - file.at;
 
     if (UNWIND_ARM64) {
@@ -67,17 +57,37 @@ static bool code_calls_hook(Cursor code, Cursor file) {
     return !code.overrun && code_take(&file, CODE(RETURN));
 }
 
-size_t torn_code_find(const UnwindRow *row, Cursor code, Cursor file) {
-    if (row->kind != ROW_CFA || code.left > RULE_SIZE_MAX)
-        return code.left;
-    if (!(row->flags & ROW_LANDS))
-        return row->cfa_register == REGISTER_SP ? code_find(code, CODE(STACK_SWITCH)) : code.left;
-    if (!(row->flags & ROW_HAS_RECORD))
-        return code.left <= LAST_STEP_SIZE_MAX ? 0 : code.left;
+/* To land, libgcc copies the handler's registers over those that it has saved, calls an empty hook
+ * for debuggers, and runs its epilogue. On arm64 that epilogue can come earlier in the code. */
+static size_t find_landing(Cursor code, Cursor file) {
+    size_t sound = UNWIND_ARM64 ? code_find(code, CODE(ARM64_RELOAD_RECORD)) : code.left;
 
-    size_t sound = UNWIND_ARM64 ? code_find(code, CODE(RECORD_RELOAD)) : code.left;
     for (size_t at = 0; at < sound; at += CALL_ALIGNMENT)
-        if (code_calls_hook((Cursor){.at = code.at + at, .left = code.left - at}, file))
+        if (code_calls_empty_function((Cursor){.at = code.at + at, .left = code.left - at}, file))
             return at - MIN(at, COPYING_BEFORE_HOOK);
     return sound;
+}
+
+/* On x86 a landing ends with the move, a pop and a jump, each under a rule of its own. Their return
+ * address is the handler, which follows no call. */
+static bool is_end_of_landing(Cursor code, Cursor file) {
+    size_t size = sizeof(X86_LAND) - 1, before = MIN((size_t)(code.at - file.at), size + 1);
+    Cursor near = {.at = code.at - before, .left = before + MIN(code.left, size)};
+
+    return code_find(near, CODE(X86_LAND)) < near.left;
+}
+
+/* The end of a landing on arm64, and the middle of glibc's swapcontext() on x86. */
+static size_t find_stack_switch(Cursor code) {
+    return UNWIND_ARM64 ? code_find(code, CODE(ARM64_LAND)) : code_find(code, CODE(X86_SWAP_STACK));
+}
+
+size_t torn_code_find(const UnwindRow *row, Cursor code, Cursor file) {
+    if (row->kind != ROW_CFA || code.left == 0 || code.left > RULE_SIZE_MAX)
+        return code.left;
+    if (!(row->flags & ROW_MAY_LAND))
+        return row->cfa_register == REGISTER_SP ? find_stack_switch(code) : code.left;
+    if (row->flags & ROW_HAS_RECORD)
+        return find_landing(code, file);
+    return !UNWIND_ARM64 && is_end_of_landing(code, file) ? 0 : code.left;
 }

@@ -7,5 +7,6 @@
 #include "collectors/unwind/row.h"
 #include "common/cursor.h"
 
-/* `code` is all that the rule covers. Returns how many bytes of that it is right for. */
+/* `code` is what the rule covers, within the file. Returns how many bytes of that it is right for.
+ */
 size_t torn_code_find(const UnwindRow *row, Cursor code, Cursor file);

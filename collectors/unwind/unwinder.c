@@ -137,8 +137,11 @@ static const UnwindRow *walk_row(const Walk *walk, size_t frame, bool interrupte
     return row_cache_find(walk->rows, mapping, address, !interrupted) ?: &unreadable;
 }
 
-static const UnwindRow *walk_last_row(const Walk *walk, bool interrupted) {
-    return walk_row(walk, walk->stack->n_frames - 1, interrupted);
+static const UnwindRow *walk_last_row(Walk *walk, bool interrupted) {
+    const UnwindRow *row = walk_row(walk, walk->stack->n_frames - 1, interrupted);
+
+    walk->has_signal |= row->kind == ROW_SIGNAL;
+    return row;
 }
 
 static UnwindEnd walk_copy(Walk *walk, UnwindState *state, const StackCopy *copy) {
@@ -149,7 +152,6 @@ static UnwindEnd walk_copy(Walk *walk, UnwindState *state, const StackCopy *copy
             end = unwind_step(state, walk_last_row(walk, state->interrupted), copy);
         if (end != UNWIND_GOES_ON)
             return end;
-        walk->has_signal |= state->interrupted;
     }
 }
 

@@ -12,7 +12,7 @@ typedef struct Chain {
     Process *process;
     uint64_t time;
     const Message *message; /* from the unwinder in the kernel, or nullptr */
-    bool has_marks; /* in the kernel's own walk, a marker is just data that it strayed into */
+    bool has_marks; /* the frames are our unwinder's; in the kernel's, a marker is stray data */
     uint64_t *words;
     size_t n_words;
 } Chain;
@@ -34,7 +34,10 @@ static size_t sample_frames(const RecordSample *sample, uint64_t marker, const u
         end++;
 
     *ret = end > first ? sample->chain + first : nullptr;
-    return MIN(end - first, UNWIND_FRAMES_MAX);
+
+    /* Each kind has half of the room. Kernel frames have their markers still to come. */
+    return MIN(end - first,
+               marker == (uint64_t)PERF_CONTEXT_USER ? CHAIN_MAX / 2 - 1 : CHAIN_MAX / 4);
 }
 
 /* A reader names the byte before a return address. A marker tells it that what follows is none. */
