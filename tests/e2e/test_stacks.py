@@ -71,6 +71,14 @@ def test_other_readers_go_on_past_the_marks_of_a_signal(path):
     assert perfparser_sample_count(path) == tacho_json("info", path)["samples"]
 
 
+def test_marks_displace_no_frames_of_a_deep_wait(path):
+    """With the C library's frames, this is within two of the limit."""
+    tacho("record", "--off-cpu", "-o", path, "--", WORKLOADS / "jumps", 1013, "nap")
+    chains = [stack.user.split() for stack in perf_stacks(path) if " on_nap " in stack.user]
+    assert chains
+    assert all(len(chain) > 1022 and chain[-1] == "_start" for chain in chains), len(chains[0])
+
+
 def test_chains_agree_with_perfs_dwarf_mode(path, tmp_path):
     def chains(path):
         return {stack.user for stack in perf_stacks(path) if stack.user.startswith("spin ")}

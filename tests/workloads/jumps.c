@@ -1,4 +1,5 @@
-/* Leaves frames in the unusual ways, for so much CPU time: jumps MILLISECONDS throw|swap|fault */
+/* Leaves frames in the unusual ways, for so much CPU time: jumps MILLISECONDS throw|swap|fault
+ * Or sleeps in a signal handler, below so many frames: jumps DEPTH nap */
 
 #include <setjmp.h>
 #include <signal.h>
@@ -7,6 +8,7 @@
 #include <string.h>
 #include <time.h>
 #include <ucontext.h>
+#include <unistd.h>
 #include <unwind.h>
 
 #define FRAME __attribute__((noinline, used)) static
@@ -85,6 +87,20 @@ FRAME void fault(void) {
     sink = fault_at_once(nowhere);
 }
 
+FRAME void on_nap(int number) {
+    usleep(50000); // NOLINT(bugprone-signal-handler)
+}
+
+FRAME void nap(long depth) { // NOLINT(misc-no-recursion)
+    if (depth > 1)
+        nap(depth - 1);
+    else {
+        signal(SIGUSR1, on_nap);
+        kill(getpid(), SIGUSR1);
+    }
+    sink++;
+}
+
 FRAME void play(const char *how) {
     if (sigsetjmp(back, *how == 'f'))
         return;
@@ -99,6 +115,10 @@ FRAME void play(const char *how) {
 int main(int argc, char **argv) {
     if (argc != 3)
         return 2;
+    if (strcmp(argv[2], "nap") == 0) {
+        nap(strtol(argv[1], nullptr, 10));
+        return 0;
+    }
     while (clock() < strtol(argv[1], nullptr, 10) * (CLOCKS_PER_SEC / 1000))
         for (int i = 0; i < 100; i++)
             play(argv[2]);
