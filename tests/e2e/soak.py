@@ -25,6 +25,7 @@ ALWAYS = "[Recording always]\nFrequency=49\nTopdown=auto\nOffCPU=yes\nWindow=1s\
 
 # New processes, threads and libraries, and all the time a binary that was never seen before.
 CHURN = f"""
+echo $$ >$1/cgroup.procs
 while :; do
     cp {RIGHT} $0/new && echo $$ >>$0/new && $0/new burn 20; rm $0/new
     {LEFT} fork burn 5 end thread library {LEFT_LIBRARY} 5 library {RIGHT_LIBRARY} 5
@@ -70,7 +71,7 @@ def check_file(path):
     return info
 
 
-def check_names(path, burns_by_tid):
+def check_names(path, burns_by_tid, group):
     """perf goes by the files and tacho by the notes. Returns how many samples in the churn's own
     binaries tacho named, and how many not."""
     samples = [sample for sample in perf_samples(path) if sample.event.startswith("cpu-clock")]
@@ -78,7 +79,7 @@ def check_names(path, burns_by_tid):
                               for burn in burns_by_tid.get(tid, [])])
 
     named = Counter()
-    report = tacho_json("report", "--by", "process,function", path)
+    report = tacho_json("report", "--by", "process,function", "--cgroup", group, path)
     for event in report["events"]:
         for process in event["rows"]:
             for row in process["rows"] if process["name"] in BURNS else []:
@@ -112,9 +113,10 @@ def disturb(steady, victim, cgroup, chance, path):
 
 def test_soak(cgroup, daemons, tmp_path):
     folder, group = cgroup("faults")
+    churn_folder, churn_group = cgroup("churn")
     chance, done, footprints = random.Random(1), [], []
     with ExitStack() as stack:
-        churn = subprocess.Popen(["sh", "-c", CHURN, tmp_path],
+        churn = subprocess.Popen(["sh", "-c", CHURN, tmp_path, churn_folder],
                                  stdout=stack.enter_context(open(tmp_path / "burns", "a")),
                                  stderr=subprocess.DEVNULL, start_new_session=True)
         stack.callback(os.killpg, churn.pid, signal.SIGKILL)
@@ -150,7 +152,7 @@ def test_soak(cgroup, daemons, tmp_path):
             burns = defaultdict(list)
             for burn in parse_burns((tmp_path / "burns").read_text().rpartition("\n")[0]):
                 burns[burn.tid].append(burn)
-            named = sum(pool.map(lambda path: check_names(path, burns),
+            named = sum(pool.map(lambda path: check_names(path, burns, churn_group),
                                  steady.windows() + victim.windows()), Counter())
         assert not [*steady.store.rglob("*.journal"), *victim.store.rglob("*.journal")]
 
