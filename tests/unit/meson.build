@@ -13,6 +13,7 @@ foreach name : [
   'metric-expr',
   'pace',
   'process-table',
+  'elf',
   'event',
   'topdown-meter',
   'topdown-tables',
