@@ -62,6 +62,9 @@ void notes_compress(const Buffer *notes, Buffer *out) {
     _cleanup_(ZSTD_freeCCtxp) ZSTD_CCtx *packer = packer_new();
     size_t room = ZSTD_compressBound(notes->size);
 
+    /* Unlike records, notes are mostly text. */
+    ZSTD_CCtx_setParameter(packer, ZSTD_c_targetLength, 0);
+
     /* Damaged symbols would be wrong names, and the file's checksum is known only at its end. */
     ZSTD_CCtx_setParameter(packer, ZSTD_c_checksumFlag, 1);
 

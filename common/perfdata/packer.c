@@ -14,7 +14,10 @@ ZSTD_CCtx *packer_new(void) {
 
     ZSTD_CCtx_setParameter(packer, ZSTD_c_compressionLevel, PACKER_LEVEL);
     ZSTD_CCtx_setParameter(packer, ZSTD_c_windowLog, 17);
-    ZSTD_CCtx_setParameter(packer, ZSTD_c_hashLog, 13);
+    ZSTD_CCtx_setParameter(packer, ZSTD_c_hashLog, 12);
+
+    /* This stores unmatched bytes as they are. Mostly they are times, which no coding shrinks. */
+    ZSTD_CCtx_setParameter(packer, ZSTD_c_targetLength, 1);
     return packer;
 }
 
