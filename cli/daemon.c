@@ -85,6 +85,9 @@ int command_daemon(int argc, char **argv) {
     /* Left to adapt, this rises with each backlog, whose queues then stay in the heap for good. */
     mallopt(M_MMAP_THRESHOLD, 512 * KIB);
 
+    /* What closing a window frees, the next one needs again. */
+    mallopt(M_TRIM_THRESHOLD, 512 * KIB);
+
     _cleanup_(strv_freep) char **command_line = nullptr;
     strv_append(&command_line, "tacho");
     STRV_FOREACH(word, argv)

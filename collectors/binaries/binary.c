@@ -22,7 +22,8 @@
 /* For how long an answer to binary_is_installed() stands. */
 #define INSTALLED_TIME (30 * NSEC_PER_SEC)
 
-#define INSPECTOR_IDLE_TIME (30 * NSEC_PER_SEC)
+/* Opening and indexing a file again costs as much as ten questions about it. */
+#define INSPECTOR_IDLE_TIME (2 * NSEC_PER_MINUTE)
 
 /* Otherwise every function that ever ran would stay. */
 #define SYMBOL_CACHE_TIME (15 * NSEC_PER_MINUTE)

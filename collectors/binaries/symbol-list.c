@@ -1,18 +1,12 @@
 #include "collectors/binaries/symbol-list.h"
 
 #include "common/alloc.h"
-
-static void symbol_list_clear(SymbolList *list) {
-    for (size_t i = 0; i < list->n_symbols; i++) {
-        free((char *)list->symbols[i].name);
-        free((char *)list->symbols[i].module);
-    }
-    free(TAKE_PTR(list->symbols));
-    list->n_symbols = 0;
-}
+#include "common/cursor.h"
 
 void symbol_list_done(SymbolList *list) {
-    symbol_list_clear(list);
+    free(TAKE_PTR(list->symbols));
+    list->n_symbols = 0;
+    buffer_done(&list->texts);
     u64map_done(&list->seen);
 }
 
@@ -29,10 +23,9 @@ void symbol_list_add(SymbolList *list, const Symbol *symbol) {
         return;
     u64map_put(&list->seen, symbol_key(symbol), true);
 
-    Symbol *copy = ARRAY_APPEND(list->symbols, list->n_symbols);
-    *copy = *symbol;
-    copy->name = xstrdup(symbol->name);
-    copy->module = symbol->module && *symbol->module ? xstrdup(symbol->module) : nullptr;
+    *ARRAY_APPEND(list->symbols, list->n_symbols) = *symbol;
+    buffer_put_string(&list->texts, symbol->name);
+    buffer_put_string(&list->texts, symbol->module ?: "");
 }
 
 static int symbol_compare(const void *a, const void *b) {
@@ -40,13 +33,18 @@ static int symbol_compare(const void *a, const void *b) {
 }
 
 void symbol_list_put(SymbolList *list, const SymbolTable *heading, Buffer *notes) {
+    Cursor texts = {.at = list->texts.data, .left = list->texts.size};
     SymbolTable table = *heading;
 
     if (list->n_symbols == 0)
         return;
+    for (size_t i = 0; i < list->n_symbols; i++) {
+        list->symbols[i].name = cursor_string(&texts);
+        list->symbols[i].module = cursor_string(&texts);
+    }
     qsort(list->symbols, list->n_symbols, sizeof(Symbol), symbol_compare);
     table.symbols = list->symbols;
     table.n_symbols = list->n_symbols;
     symbol_table_put(notes, &table);
-    symbol_list_clear(list);
+    list->n_symbols = list->texts.size = 0;
 }

@@ -8,7 +8,8 @@
 typedef struct SymbolList {
     Symbol *symbols;
     size_t n_symbols;
-    U64Map seen; /* by hash, all that were ever added */
+    Buffer texts; /* the name and module of each; the symbols' own pointers are stale */
+    U64Map seen;  /* by hash, all that were ever added */
 } SymbolList;
 
 void symbol_list_done(SymbolList *list);
