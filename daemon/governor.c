@@ -1,12 +1,15 @@
 #include "daemon/governor.h"
 
 #include "common/alloc.h"
+#include "common/clock.h"
 #include "common/log.h"
 #include "daemon/schedule.h"
-#include "daemon/timer.h"
 
 #define PERIOD_MIN NSEC_PER_SEC
 #define PERIOD_MAX (5 * NSEC_PER_SEC)
+
+/* The tick that ends a period may come this much early. */
+#define PERIOD_SLACK (100 * NSEC_PER_MSEC)
 
 /* At least once a window. 0 if nothing samples. */
 static uint64_t governor_period(const Governor *governor) {
@@ -48,40 +51,39 @@ static void governor_judge(Governor *governor, uint64_t elapsed) {
         governor_set_factor(governor, next);
 }
 
-static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
+static void governor_begin_period(Governor *governor, uint64_t now) {
+    uint64_t period = governor_period(governor);
+
+    governor->since = period > 0 ? clock_now() : 0;
+    governor->until = now + period;
+    governor->cpu_time = recorder_cpu_time(governor->context->recorder);
+    governor->disturbed = governor->n_guests > 0;
+}
+
+static void on_tick(void *userdata, uint64_t now) {
     Governor *governor = userdata;
+
+    if (governor->since == 0 || now + PERIOD_SLACK < governor->until)
+        return;
+
     uint64_t cpu_time = recorder_cpu_time(governor->context->recorder);
-    uint64_t elapsed = clock_now() - TAKE_VALUE(governor->since, 0);
+    uint64_t elapsed = clock_now() - governor->since;
 
     governor->used = (double)(cpu_time - MIN(governor->cpu_time, cpu_time)) / (double)elapsed /
                      recorder_count_cpus(governor->context->recorder);
     if (!governor->disturbed)
         governor_judge(governor, elapsed);
-    governor_wake(governor);
-    return 0;
+    governor_begin_period(governor, now);
 }
 
 void governor_wake(Governor *governor) {
-    uint64_t period = governor_period(governor);
-
-    if (governor->since > 0 || period == 0)
-        return;
-
-    governor->since = clock_now();
-    governor->cpu_time = recorder_cpu_time(governor->context->recorder);
-    governor->disturbed = governor->n_guests > 0;
-    timer_set(governor->timer, period);
+    if (governor->since == 0)
+        governor_begin_period(governor, clock_now());
 }
 
 void governor_init(Governor *governor, RollingContext *context) {
-    *governor = (Governor){
-        .context = context,
-        .timer = timer_new(context->loop, NSEC_PER_SEC, on_timer, governor),
-    };
-}
-
-void governor_done(Governor *governor) {
-    sd_event_source_disable_unref(governor->timer);
+    *governor = (Governor){.context = context};
+    recorder_set_tick(context->recorder, on_tick, governor);
 }
 
 void governor_guest_begin(Governor *governor) {

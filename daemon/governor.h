@@ -6,18 +6,17 @@
 
 typedef struct Governor {
     RollingContext *context;
-    sd_event_source *timer;
     double budget;
     double used; /* the share of all CPUs that the daemon took in the last period */
 
     uint64_t since, cpu_time; /* the start of this period; 0 while nothing samples */
-    uint64_t debt;            /* see budget_next_debt() */
+    uint64_t until;
+    uint64_t debt; /* see budget_next_debt() */
     unsigned n_guests;
     bool disturbed;
 } Governor;
 
 void governor_init(Governor *governor, RollingContext *context);
-void governor_done(Governor *governor);
 
 /* Call this when a recording may have started. */
 void governor_wake(Governor *governor);

@@ -211,7 +211,6 @@ static void manager_done(Manager *manager) {
     /* The store goes first: it may still have a listing to answer. */
     store_free(manager->context.store);
     control_free(manager->control);
-    governor_done(&manager->governor);
     recorder_free(manager->context.recorder);
     sd_event_source_disable_unref(manager->review);
     sd_event_source_disable_unref(manager->clock_source);

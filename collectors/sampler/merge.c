@@ -92,6 +92,13 @@ static size_t merge_queued(const Merge *merge) {
     return queued;
 }
 
+bool merge_is_filling(const Merge *merge) {
+    for (size_t i = 0; i < merge->n_sources; i++)
+        if (ring_is_filling(&merge->sources[i]->ring))
+            return true;
+    return merge_queued(merge) > 0;
+}
+
 void merge_spill(Merge *merge) {
     size_t queued = merge_queued(merge);
 
@@ -102,7 +109,7 @@ void merge_spill(Merge *merge) {
 
         ring_refresh(ring);
         if (ring->marks_full ? queued >= QUEUED_MAX
-                             : queued >= QUEUED_SAMPLES_MAX || ring_filled(ring) < ring->size / 8)
+                             : queued >= QUEUED_SAMPLES_MAX || !ring_is_filling(ring))
             continue;
 
         source->n_shed_stacks +=

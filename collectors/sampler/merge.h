@@ -24,6 +24,9 @@ DEFINE_CLEANUP(Merge *, merge_free)
 int merge_fd(const Merge *merge);
 void merge_acknowledge(Merge *merge);
 
+/* The kernel signals after so many bytes, whether or not they have been taken since. */
+bool merge_is_filling(const Merge *merge);
+
 /* Borrows the source. `fd` is the event that owns its ring, or -1 for one that is never polled. */
 int merge_add(Merge *merge, MergeSource *source, int fd);
 void merge_remove(Merge *merge, MergeSource *source);

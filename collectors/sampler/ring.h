@@ -50,6 +50,11 @@ static inline bool ring_has_grown(const Ring *ring) {
     return __atomic_load_n(&ring->page->data_head, __ATOMIC_RELAXED) != ring->head;
 }
 
+/* At this instant. One that is not has room for all that comes until the kernel next signals. */
+static inline bool ring_is_filling(const Ring *ring) {
+    return __atomic_load_n(&ring->page->data_head, __ATOMIC_RELAXED) - ring->tail >= ring->size / 8;
+}
+
 /* As of the last refresh. */
 static inline size_t ring_filled(const Ring *ring) {
     return ring->head - ring->tail;

@@ -127,7 +127,9 @@ static int tap_cpu_map(TapCpu *cpu, int fd, Error *error) {
 static uint32_t tap_watermark(const TapConfig *config) {
     if (config->wake == TAP_WAKE_AT_ONCE)
         return 1;
-    return config->ring_size / 4 * (config->wake == TAP_WAKE_LATE ? 3 : 1);
+
+    /* Up to an eighth more can be left from the previous signal: see ring_is_filling(). */
+    return config->ring_size / 8 * (config->wake == TAP_WAKE_LATE ? 5 : 2);
 }
 
 /* Returns the descriptor, which the CPU keeps. */

@@ -22,7 +22,7 @@ typedef struct TapTarget {
  * or not they have been taken meanwhile. */
 typedef enum TapWake {
     TAP_WAKE_EARLY, /* each quarter of its size */
-    TAP_WAKE_LATE,  /* each three quarters, for one that takes seconds to fill */
+    TAP_WAKE_LATE,  /* each five eighths, for one that takes seconds to fill */
     TAP_WAKE_AT_ONCE,
 } TapWake;
 

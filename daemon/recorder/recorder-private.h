@@ -43,6 +43,9 @@ struct Recorder {
     bool has_shed;
     bool has_cut; /* since those chores */
 
+    RecorderTick *tick;
+    void *tick_userdata;
+
     Recording *recordings[RECORDINGS_MAX];
     uint64_t chain[CHAIN_MAX];
 };

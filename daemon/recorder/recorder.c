@@ -7,7 +7,7 @@
 #include "daemon/recorder/recorder-private.h"
 
 /* Flushing, and looking for trouble. Of the 2 s that kill -9 may take, this leaves one to name the
- * samples and write them. */
+ * samples and write them. Even on a calm host, one can be the first in a file on a slow disk. */
 #define TEND_INTERVAL NSEC_PER_SEC
 
 /* A suspend that is called off takes CPUs away without a trace. */
@@ -52,6 +52,11 @@ void recorder_free(Recorder *recorder) {
     recorder_close(recorder);
     sd_event_unref(recorder->loop);
     free(recorder);
+}
+
+void recorder_set_tick(Recorder *recorder, RecorderTick *tick, void *userdata) {
+    recorder->tick = tick;
+    recorder->tick_userdata = userdata;
 }
 
 uint64_t recorder_cpu_time(Recorder *recorder) {
@@ -117,19 +122,21 @@ static void recorder_find_steady_cpus(Recorder *recorder, bool regular, CpuSet *
 
 /* Drains, and moves the events over if CPUs have gone or come, or both. */
 static uint64_t recorder_drain_online(Recorder *recorder) {
-    CpuSet online, steady = recorder->online;
+    CpuSet online = recorder->online, steady = recorder->online;
 
     bool regular = !hotplug_happened(&recorder->hotplug) && recorder->cpus_checked > 0;
     if (regular && clock_now() < recorder->cpus_checked + CPU_CHECK_INTERVAL)
         return recorder_drain(recorder);
 
-    recorder->cpus_checked = 0;
-    if (host_online_cpus(&online) < 0)
-        return recorder_drain(recorder);
-
     recorder->cpus_checked = clock_now();
     if (recorder->tracker->host)
         recorder_find_steady_cpus(recorder, regular, &steady);
+
+    bool unchanged = regular && recorder->tracker->host && cpuset_equal(&online, &steady);
+    if (!unchanged && host_online_cpus(&online) < 0) {
+        recorder->cpus_checked = 0;
+        return recorder_drain(recorder);
+    }
     cpuset_intersect(&steady, &online);
 
     /* A new CPU has been running processes since some time after the previous drain. */
@@ -166,6 +173,8 @@ static void recorder_tend(Recorder *recorder, uint64_t now) {
     RECORDING_FOREACH(recording, recorder)
         recording_tend(recording, now);
     binary_set_trim(recorder->tracker->binaries);
+    if (recorder->tick)
+        recorder->tick(recorder->tick_userdata, now);
 }
 
 /* A window is best cut the moment it ends: a wait that is over by the cut counts in the next. */
@@ -210,6 +219,9 @@ static int on_rings(sd_event_source *source, int fd, uint32_t events, void *user
     Recorder *recorder = userdata;
 
     merge_acknowledge(recorder->merge);
+    if (!merge_is_filling(recorder->merge))
+        return 0;
+
     recorder_drain_online(recorder);
     recorder_advance_stacks(recorder);
     recorder_schedule(recorder);

@@ -67,6 +67,11 @@ Recorder *recorder_new(sd_event *loop);
 void recorder_free(Recorder *recorder);
 DEFINE_CLEANUP(Recorder *, recorder_free)
 
+/* Runs once a second from the first recording on, at the end of a wake-up that the recorder
+ * needs anyway. A timer would cost one of its own. */
+typedef void RecorderTick(void *userdata, uint64_t now);
+void recorder_set_tick(Recorder *recorder, RecorderTick *tick, void *userdata);
+
 /* CPU time spent on recording by this process, its children and its BPF programs. */
 uint64_t recorder_cpu_time(Recorder *recorder);
 

@@ -160,6 +160,31 @@ static void test_pressure_sheds_stacks_then_samples_but_not_tasks(void **state) 
     fake_ring_done(&tasks);
 }
 
+static void test_only_what_is_still_there_counts_as_filling(void **state) {
+    _cleanup_(merge_freep) Merge *merge = nullptr;
+    FakeRing ring;
+    uint64_t n = 0;
+
+    assert_int_equal(merge_new(&merge), 0);
+    Seen seen = {.merge = merge};
+    add_ring(&ring, &seen, 64 * KIB, false);
+
+    for (int i = 0; i < 100; i++) {
+        assert_true(fake_sample(&ring, ++n, 0));
+        assert_false(merge_is_filling(merge));
+        merge_drain(merge, n + 1);
+    }
+    for (int i = 0; i < 4; i++)
+        assert_true(fake_sample(&ring, ++n, 0));
+    assert_true(merge_is_filling(merge));
+
+    merge_spill(merge);
+    assert_true(merge_is_filling(merge));
+    merge_drain(merge, n + 1);
+    assert_false(merge_is_filling(merge));
+    fake_ring_done(&ring);
+}
+
 static void test_a_ksymbol_that_overstates_its_size_holds_nothing_up(void **state) {
     uint64_t words[] = {[5] = 7, [8] = UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX};
     _cleanup_(merge_freep) Merge *merge = nullptr;
@@ -181,6 +206,7 @@ static void test_a_ksymbol_that_overstates_its_size_holds_nothing_up(void **stat
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_only_what_is_still_there_counts_as_filling),
         cmocka_unit_test(test_a_ksymbol_that_overstates_its_size_holds_nothing_up),
         cmocka_unit_test(test_256_cpus_come_out_whole_and_in_order),
         cmocka_unit_test(test_overflow_is_marked_where_it_starts),
