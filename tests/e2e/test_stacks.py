@@ -212,6 +212,45 @@ def test_a_stripped_go_program_has_its_names(path, tmp_path):
     assert re.search(r"runtime.goexit;(main.main.func\d;)+main.shuffle;main.frameless ", stacks)
 
 
+def test_go_functions_end_before_their_padding(path, tmp_path):
+    def sizes(file):
+        lines = run("nm", "-S", "--defined-only", file).stdout.splitlines()
+        return {start: int(size, 16)
+                for start, size, *_ in (line.split() for line in lines if line.count(" ") >= 3)}
+
+    program, = compiled(tmp_path, "go", "build", "-o", tmp_path / "program", "languages.go")
+    run("strip", "-o", tmp_path / "stripped", program)
+    record(path, "copy", tmp_path / "stripped")
+    tacho("export", "--format", "symbols", "-o", tmp_path / "symbols", path)
+
+    ours = sizes(next(file for file in (tmp_path / "symbols").rglob("elf")
+                      if b"main.shuffle" in file.read_bytes()))
+    linkers = sizes(program)
+
+    # A function's own last byte can look like padding.
+    assert len(ours) > 3
+    assert {linkers[start] - size for start, size in ours.items()} <= {0, 1}
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the names are those of x86's kernel")
+def test_kernel_code_that_a_fault_stopped_is_marked(path):
+    def marked(dump):
+        """For each kernel frame, whether a marker comes before it."""
+        words = re.findall(r"^\.{5} +\d+: (ffff\w+)$", dump.partition("fffffffffffffe00")[0], re.M)
+        return [before == marker for before, word in zip(words, words[1:]) if word != marker]
+
+    record(path, "copy", "dd", "if=/dev/zero", "of=/dev/null", "bs=200M", "count=1")
+    marker, entry = "ffffffffffffff80", "asm_exc_page_fault"
+    dumps = run("perf", "report", "-D", "-i", path).stdout.split("FP chain")[1:]
+    chains = [stack.kernel.split() for stack in perf_stacks(path)]
+
+    beyond = [marked(dump)[chain.index(entry) + 1:]
+              for dump, chain in zip(dumps, chains, strict=True)
+              if entry in chain and "vfs_read" in chain]
+    assert len(beyond) > 10
+    assert all(marks[:2] == [True, False] for marks in beyond)
+
+
 def test_a_warm_workload_sends_a_twentieth_of_the_bytes(path):
     def bytes_each(unwinder, times=1):
         record(path, unwinder, CHAINS, 200 * times, "plain", rate=10000)

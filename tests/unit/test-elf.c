@@ -81,6 +81,25 @@ static void test_elf_symbols_agree_with_a_plain_search(void **state) {
         }
 }
 
+/* The recorder keeps an answer for its whole range, so none may reach over another's. */
+static void test_two_symbols_with_one_start(void **state) {
+    static SymbolImage image = {
+        .names = "\0longer_name\0short",
+        .symbols = {{.st_name = 1, STT_FUNC, .st_shndx = 1, .st_value = 4096, .st_size = 10},
+                    {.st_name = 13, STT_FUNC, .st_shndx = 1, .st_value = 4096, .st_size = 100}},
+    };
+    _cleanup_(elf_endp) Elf *elf = symbol_image_open(&image);
+    _cleanup_(elf_functions_done) ElfFunctions functions = {.elf = elf};
+    ElfFunction head = elf_functions_find(&functions, 4096 + 9);
+    ElfFunction rest = elf_functions_find(&functions, 4096 + 10);
+
+    assert_string_equal(head.name, "longer_name");
+    assert_int_equal(head.start + head.size, 4096 + 10);
+    assert_string_equal(rest.name, "short");
+    assert_int_equal(rest.start, 4096 + 10);
+    assert_int_equal(rest.size, 90);
+}
+
 int aliased(int x);
 __attribute__((noinline)) int aliased(int x) {
     return x * 37 + 1;
@@ -127,6 +146,7 @@ static void test_functions_of_this_program(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_elf_symbols_agree_with_a_plain_search),
+        cmocka_unit_test(test_two_symbols_with_one_start),
         cmocka_unit_test(test_functions_of_this_program),
     };
 
