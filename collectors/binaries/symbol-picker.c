@@ -19,9 +19,9 @@ typedef struct PickedBinary {
 
 typedef struct PickedJit {
     JitWanted wanted;
-    U64Map spans;       /* by address, counted from 1 */
-    unsigned idle_puts; /* since its last sample */
-    bool visited;
+    U64Map spans;          /* by address, counted from 1 */
+    unsigned idle_puts;    /* since its last sample */
+    bool visited, sampled; /* ever; since its map was last read */
 } PickedJit;
 
 struct SymbolPicker {
@@ -32,6 +32,7 @@ struct SymbolPicker {
     U64Map jits;             /* by image */
     U64Map kernel_addresses; /* in the image, and not yet looked up */
     SymbolList kernel_symbols;
+    bool jit_waits;
 };
 
 SymbolPicker *symbol_picker_new(BinarySet *binaries, KernelCode *kernel) {
@@ -153,7 +154,7 @@ void symbol_picker_add_kernel(SymbolPicker *picker, uint64_t address, uint64_t t
         symbol_list_add(&picker->kernel_symbols, &symbol);
 }
 
-static void picker_put_kernel(SymbolPicker *picker, Buffer *notes) {
+static void picker_look_up_kernel(SymbolPicker *picker) {
     _cleanup_free_ uint64_t *addresses = NEW(uint64_t, picker->kernel_addresses.count);
     Symbol symbol = {};
     size_t n = 0;
@@ -167,7 +168,9 @@ static void picker_put_kernel(SymbolPicker *picker, Buffer *notes) {
         if (addresses[i] - symbol.start >= symbol.size &&
             kernel_code_symbol(picker->kernel, addresses[i], 0, &symbol))
             symbol_list_add(&picker->kernel_symbols, &symbol);
+}
 
+static void picker_put_kernel(SymbolPicker *picker, Buffer *notes) {
     if (picker->kernel_symbols.n_symbols > 0)
         symbol_list_put(&picker->kernel_symbols,
                         &(SymbolTable){.scope = SYMBOLS_KERNEL,
@@ -188,6 +191,7 @@ static void picked_jit_pick(PickedJit *picked, JitMaps *maps) {
     size_t n_spans = wanted->n_spans;
 
     picked->visited = true;
+    picked->sampled = false;
     jit_maps_pick(maps, wanted);
     if (wanted->n_spans == n_spans)
         return;
@@ -208,6 +212,7 @@ void symbol_picker_add_jit(SymbolPicker *picker, pid_t pid, uint64_t image, uint
             &(BinaryUse){.pid = pid, .mapped_wall = clock_wall() - (clock_now() - time)});
 
     picked->idle_puts = 0;
+    picked->sampled = picker->jit_waits = true;
     uint64_t known = u64map_get(&picked->spans, address);
     if (known)
         wanted->spans[known - 1].last = MAX(wanted->spans[known - 1].last, time);
@@ -221,6 +226,24 @@ void symbol_picker_add_jit(SymbolPicker *picker, pid_t pid, uint64_t image, uint
         picked_jit_pick(picked, picker->set->jit);
 }
 
+bool symbol_picker_has_jit(const SymbolPicker *picker) {
+    return picker->jit_waits;
+}
+
+void symbol_picker_put_changing(SymbolPicker *picker, Buffer *notes) {
+    U64MAP_FOREACH(entry, &picker->jits) {
+        PickedJit *picked = entry->pointer;
+        JitWanted *wanted = &picked->wanted;
+
+        if (picked->sampled)
+            picked_jit_pick(picked, picker->set->jit);
+        symbol_list_put(&wanted->symbols,
+                        &(SymbolTable){.scope = SYMBOLS_JIT, .pid = wanted->use.pid}, notes);
+    }
+    picker->jit_waits = false;
+    picker_put_kernel(picker, notes);
+}
+
 void symbol_picker_put(SymbolPicker *picker, bool last, Buffer *notes) {
     U64MAP_FOREACH(entry, &picker->binaries)
         if (((PickedBinary *)entry->pointer)->binary)
@@ -228,13 +251,11 @@ void symbol_picker_put(SymbolPicker *picker, bool last, Buffer *notes) {
 
     U64MAP_FOREACH(entry, &picker->jits) {
         PickedJit *picked = entry->pointer;
-        JitWanted *wanted = &picked->wanted;
 
-        if (wanted->n_spans > 0 && (last || picked->idle_puts++ < JIT_IDLE_PUTS_MAX))
+        if (picked->wanted.n_spans > 0 && (last || picked->idle_puts++ < JIT_IDLE_PUTS_MAX))
             picked_jit_pick(picked, picker->set->jit);
-        symbol_list_put(&wanted->symbols,
-                        &(SymbolTable){.scope = SYMBOLS_JIT, .pid = wanted->use.pid}, notes);
     }
 
-    picker_put_kernel(picker, notes);
+    picker_look_up_kernel(picker);
+    symbol_picker_put_changing(picker, notes);
 }

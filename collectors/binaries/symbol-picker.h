@@ -24,6 +24,13 @@ void symbol_picker_add_jit(SymbolPicker *picker, pid_t pid, uint64_t image, uint
  * from an earlier one of that pid, even after the process has gone. */
 void symbol_picker_expect_jit(SymbolPicker *picker, uint64_t image, const BinaryUse *use);
 
-/* Appends NOTE_SYMBOLS for what was added and is not in this window yet. Runs about once a second,
- * and with `last` at the window's end. */
+/* Appends NOTE_SYMBOLS for just the code that comes and goes: JITs', modules and BPF programs.
+ * Without these, its samples could get the names of what was at their addresses before. */
+void symbol_picker_put_changing(SymbolPicker *picker, Buffer *notes);
+
+/* Whether that has a JIT's map to read. */
+bool symbol_picker_has_jit(const SymbolPicker *picker);
+
+/* Appends NOTE_SYMBOLS for all that was added and is not in this window yet. Runs about once a
+ * second, and with `last` at the window's end. */
 void symbol_picker_put(SymbolPicker *picker, bool last, Buffer *notes);

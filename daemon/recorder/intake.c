@@ -1,9 +1,6 @@
 #include "collectors/processes/process-scan.h"
 #include "daemon/recorder/recorder-private.h"
 
-/* Small enough to stay in the cache until it is compressed. */
-#define BATCH_SIZE (120 * KIB)
-
 #define STORED_FIELDS (STORED_SAMPLE_TYPE | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_RAW)
 
 /* The chain to store, built while the window is told of each address in it. */
@@ -153,7 +150,7 @@ static void intake_store(Recording *recording, Record *record, uint64_t fields,
     output->n_samples++;
 
     if (output->window->batch.records.size >= BATCH_SIZE)
-        output_flush_records(recording);
+        output_flush_early(recording);
 }
 
 static void intake_sample(Recording *recording, Record *record, const Message *message) {

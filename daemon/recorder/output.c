@@ -7,6 +7,9 @@
 /* A nearly full disk takes a small write now and then, which is no recovery. */
 #define GOOD_WRITES_TO_RESUME 4
 
+/* Each batch then costs a look at the maps. */
+#define JIT_BATCH_SIZE (8 * BATCH_SIZE)
+
 static void output_notify(const Recording *recording, RecordingNews news, const char *message) {
     recording->request.notify(recording->request.userdata, news, message);
 }
@@ -184,7 +187,15 @@ static void output_put_notes(Recording *recording, uint64_t time, bool last) {
     quality_put(&recording->quality, time, notes);
 }
 
-void output_flush_records(Recording *recording) {
+void output_flush_early(Recording *recording) {
+    Window *window = recording->output.window;
+
+    /* This batch may be the last that a recovery finds. */
+    if (recording->request.durable) {
+        if (symbol_picker_has_jit(window->symbols) && window->batch.records.size < JIT_BATCH_SIZE)
+            return;
+        symbol_picker_put_changing(window->symbols, &window->batch.notes);
+    }
     output_submit(recording, (SpoolJob){}, 0);
 }
 

@@ -24,6 +24,9 @@
 /* Kernel and user frames together, each perhaps with a marker. */
 #define CHAIN_MAX (4 * UNWIND_FRAMES_MAX)
 
+/* Small enough to stay in the cache until it is compressed. */
+#define BATCH_SIZE (120 * KIB)
+
 struct Recorder {
     sd_event *loop;
     sd_event_source *timer, *rings;
@@ -117,8 +120,9 @@ void output_remark(Recording *recording, uint64_t time, const char *kind, const 
 /* Cuts the window if `time` is past its end. */
 void output_advance(Recording *recording, uint64_t time);
 
-/* Hands the disk thread the records so far; the second also the notes that go with them. */
-void output_flush_records(Recording *recording);
+/* Hands the disk thread the records so far. The first is for a full batch, and leaves out the notes
+ * that can follow later. */
+void output_flush_early(Recording *recording);
 void output_flush(Recording *recording, uint64_t time);
 
 /* Once a second. */

@@ -3,7 +3,10 @@
 import os
 import random
 import shutil
+import struct
+import subprocess
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
@@ -11,7 +14,7 @@ from statistics import median
 import pytest
 from acts import LEFT, assert_named, parse_burns, perf_samples
 from daemons import ALWAYS, seconds
-from harness import needs_root, perf_sample_count, run, tacho, tacho_json, wait_for
+from harness import WORKLOADS, needs_root, perf_sample_count, run, tacho, tacho_json, wait_for
 
 pytestmark = needs_root
 
@@ -88,6 +91,32 @@ def test_kill_9_a_hundred_times(daemons, spawn):
 
     recovered = outcomes[1][0].windows()[0]
     assert perf_sample_count(recovered) == tacho_json("info", recovered)["samples"] > 0
+
+
+def test_a_kill_at_any_batch_gives_jit_code_no_older_name(daemons, spawn, tmp_path):
+    def names(size):
+        (tmp_path / "cut").write_bytes(journal[:size])
+        rows = tacho_json("report", tmp_path / "cut")["events"][0]["rows"]
+        return Counter({row["name"]: row["self_samples"] for row in rows})
+
+    jit = spawn(WORKLOADS / "jit", "sh=read go", "line=fun_a", "burn=1300", "line=fun_b",
+                "burn=1300", stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    jit_map = Path(jit.stdout.readline().strip())
+    daemon = daemons("CPUBudget=100%\n[Recording always]\nEvent=cpu-clock:u\nFrequency=20000\n"
+                     f"Stacks=frame-pointers\nPID={jit.pid}\nWindow=1h\n").start()
+    with open(wait_for(lambda: next(daemon.store.glob("always/*.journal"), None), "a journal"),
+              "rb") as file:
+        jit.communicate("\n")
+        daemon.stop()
+        journal = file.read()
+    jit_map.unlink()
+
+    ends = [8]
+    while ends[-1] < len(journal):
+        ends.append(ends[-1] + 80 + sum(struct.unpack_from("3Q", journal, ends[-1])))
+    whole = names(ends[-1])
+    assert whole["fun_a"] > 0 and whole["fun_b"] > 0
+    assert max(names(end)["fun_a"] for end in ends[3:]) == whole["fun_a"]
 
 
 def test_full_disk_spares_the_newest_hour(mounts, daemons):
