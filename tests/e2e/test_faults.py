@@ -104,8 +104,9 @@ def test_a_kill_at_any_batch_gives_jit_code_no_older_name(daemons, spawn, tmp_pa
     jit_map = Path(jit.stdout.readline().strip())
     daemon = daemons("CPUBudget=100%\n[Recording always]\nEvent=cpu-clock:u\nFrequency=20000\n"
                      f"Stacks=frame-pointers\nPID={jit.pid}\nWindow=1h\n").start()
-    with open(wait_for(lambda: next(daemon.store.glob("always/*.journal"), None), "a journal"),
-              "rb") as file:
+    daemon.wait_for_state("recording")
+    daemon.tacho("dump", "--since", "1min", "-o", tmp_path / "flushed")
+    with open(next(daemon.store.glob("always/*.journal")), "rb") as file:
         jit.communicate("\n")
         daemon.stop()
         journal = file.read()
