@@ -1,6 +1,7 @@
 sources += files(
   'build-id.c',
   'checksum.c',
+  'deferred.c',
   'feature-events.c',
   'feature-pmus.c',
   'feature-topology.c',

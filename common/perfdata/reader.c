@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "common/alloc.h"
+#include "common/perfdata/deferred.h"
 #include "common/perfdata/machine.h"
 #include "common/perfdata/order.h"
 #include "common/perfdata/scratch.h"
@@ -31,6 +32,9 @@ struct Reader {
     bool sorts;
     OrderQueue queue;
 
+    bool defers;
+    Deferred deferred;
+
     /* With several events, records carry an id: this many words from their start or end. */
     U64Map events; /* id to index, plus one */
     size_t sample_id_word, trailer_id_word;
@@ -45,6 +49,7 @@ void reader_free(Reader *reader) {
         return;
     stream_done(&reader->stream);
     order_done(&reader->queue);
+    deferred_done(&reader->deferred);
     u64map_done(&reader->events);
     u64map_done(&reader->shares.previous);
     closep(&reader->file.fd);
@@ -124,10 +129,13 @@ static int reader_load(Reader *reader, Error *error) {
         return r;
 
     reader->stream.file = file;
+    for (size_t i = 0; i < file->header.n_events; i++)
+        reader->defers |= deferred_claim_attr(&file->header.events[i].attr);
 
     /* Without times on all records there is nothing to sort by, and tacho stores them in order. */
     const struct perf_event_attr *first = &file->header.events[0].attr;
-    reader->sorts = first->sample_id_all && !file->has_footer && file->layout != LAYOUT_JOURNAL;
+    reader->sorts = first->sample_id_all && first->sample_type & PERF_SAMPLE_TIME &&
+                    !file->has_footer && file->layout != LAYOUT_JOURNAL;
 
     if (!file->has_footer)
         return 0;
@@ -275,8 +283,8 @@ static void reader_apply_tool_record(Reader *reader, const struct perf_event_hea
         reader->totals.hardware_trace = true;
 }
 
-int reader_next_stored(Reader *reader, Record *ret, size_t *ret_event,
-                       const struct perf_event_header **ret_bytes, Error *error) {
+static inline int reader_next_sorted(Reader *reader, Record *ret, size_t *ret_event,
+                                     const struct perf_event_header **ret_bytes, Error *error) {
     for (;;) {
         struct perf_event_header *bytes;
 
@@ -302,8 +310,29 @@ int reader_next_stored(Reader *reader, Record *ret, size_t *ret_event,
             order_add(&reader->queue, bytes, ret->time, *ret_event);
         }
     }
-    reader_tally(reader, ret);
     return 1;
+}
+
+static int reader_next_joined(Reader *reader, Record *ret, size_t *ret_event,
+                              const struct perf_event_header **ret_bytes, Error *error) {
+    while (!(*ret_bytes = deferred_take(&reader->deferred, ret_event))) {
+        int r = reader_next_sorted(reader, ret, ret_event, ret_bytes, error);
+
+        if (r < 0 || (r == 0 && !deferred_end(&reader->deferred)) ||
+            (r > 0 && !deferred_add(&reader->deferred, *ret_bytes, ret, *ret_event)))
+            return r;
+    }
+    (void)record_decode(*ret_bytes, &reader->file.header.events[*ret_event].attr, ret);
+    return 1;
+}
+
+int reader_next_stored(Reader *reader, Record *ret, size_t *ret_event,
+                       const struct perf_event_header **ret_bytes, Error *error) {
+    int r = reader->defers ? reader_next_joined(reader, ret, ret_event, ret_bytes, error)
+                           : reader_next_sorted(reader, ret, ret_event, ret_bytes, error);
+    if (r > 0)
+        reader_tally(reader, ret);
+    return r;
 }
 
 static void shares_start(Shares *shares, const Record *sample, const struct perf_event_attr *attr) {
