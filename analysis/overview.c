@@ -2,6 +2,7 @@
 
 #include "analysis/replay.h"
 #include "common/alloc.h"
+#include "common/perfdata/checksum.h"
 #include "common/perfdata/notes.h"
 #include "common/strv.h"
 #include "common/text.h"
@@ -9,7 +10,9 @@
 
 struct Overview {
     uint64_t n_samples, n_lost, n_frames, n_frames_named;
-    uint64_t start_wall, end_wall, duration;
+    uint64_t start_wall, end_wall;
+    uint64_t duration; /* of the files that do not tell their boot */
+    U64Map recorded;   /* for each boot, its times as a Space */
 
     json_t *files, *counters, *labels;
 
@@ -33,6 +36,9 @@ Overview *overview_new(void) {
 void overview_free(Overview *overview) {
     if (!overview)
         return;
+    U64MAP_FOREACH(entry, &overview->recorded)
+        space_unref(entry->pointer);
+    u64map_done(&overview->recorded);
     json_decref(overview->files);
     json_decref(overview->counters);
     json_decref(overview->labels);
@@ -178,6 +184,35 @@ static json_t *file_to_json(const char *path, const Reader *reader, const PerfSu
                      text_to_json(file->damage));
 }
 
+/* Two recordings of a host can run at once. */
+static void overview_add_time(Overview *overview, const PerfHeader *header) {
+    const char *boot = header->host.boot_id ?: "";
+    uint64_t key = checksum_of(boot, strlen(boot));
+    Space *times = u64map_get_pointer(&overview->recorded, key);
+    uint32_t versions = 0;
+
+    if (header->n_spans == 0)
+        overview->duration += header->last_sample - header->first_sample;
+    for (size_t i = 0; i < header->n_spans; i++)
+        space_map(&times,
+                  (Span){header->spans[i].since, header->spans[i].until, .object = overview},
+                  &versions);
+    if (times)
+        u64map_put_pointer(&overview->recorded, key, times);
+}
+
+static uint64_t overview_duration(const Overview *overview) {
+    uint64_t duration = overview->duration;
+
+    U64MAP_FOREACH(entry, &overview->recorded) {
+        const Space *times = entry->pointer;
+
+        for (size_t i = 0; i < times->n_spans; i++)
+            duration += times->spans[i].end - times->spans[i].start;
+    }
+    return duration;
+}
+
 void overview_add_file(Overview *overview, const char *path, const Reader *reader) {
     ReaderTotals totals = reader_totals(reader);
     PerfSummary summary = {.n_samples = totals.n_samples, .n_lost = totals.n_lost};
@@ -193,11 +228,8 @@ void overview_add_file(Overview *overview, const char *path, const Reader *reade
         overview->start_wall = MIN(overview->start_wall ?: UINT64_MAX, summary.start_wall);
         overview->end_wall = MAX(overview->end_wall, summary.end_wall);
     }
-    if (header.n_spans == 0)
-        overview->duration += header.last_sample - header.first_sample;
-    for (size_t i = 0; i < header.n_spans; i++)
-        overview->duration += header.spans[i].until - header.spans[i].since;
 
+    overview_add_time(overview, &header);
     overview_add_host(overview, &header.host);
     overview_add_notes(overview, &header, reader_notes(reader));
     json_array_append_new(overview->files, file_to_json(path, reader, &summary));
@@ -255,11 +287,11 @@ static json_t *quality_to_json(const Overview *overview) {
     bool costed = json_object_get(quality, "cpu_ns");
     json_object_update_new(
         quality,
-        json_pack("{so so so so so}", "stacks_cut", cuts, "frames",
-                  count_to_json(overview->n_frames), "frames_named",
-                  count_to_json(overview->n_frames_named), "named_share",
-                  share_to_json(overview->n_frames_named, overview->n_frames), "cpu_share",
-                  share_to_json(count_of(quality, "cpu_ns"), costed ? overview->duration : 0)));
+        json_pack(
+            "{so so so so so}", "stacks_cut", cuts, "frames", count_to_json(overview->n_frames),
+            "frames_named", count_to_json(overview->n_frames_named), "named_share",
+            share_to_json(overview->n_frames_named, overview->n_frames), "cpu_share",
+            share_to_json(count_of(quality, "cpu_ns"), costed ? overview_duration(overview) : 0)));
     return quality;
 }
 
@@ -277,10 +309,11 @@ static json_t *hosts_common(const json_t *hosts, const char *key) {
 json_t *overview_to_json(const Overview *overview) {
     static const char *const host_keys[] = {"hostname", "arch", "e_machine", "cpuid"};
     json_t *hosts = set_to_json(overview->hosts);
-    json_t *all = json_pack(
-        "{so so so so so}", "samples", count_to_json(overview->n_samples), "lost",
-        count_to_json(overview->n_lost), "start", wall_to_json(overview->start_wall), "end",
-        wall_to_json(overview->end_wall), "duration_ns", count_to_json(overview->duration));
+    json_t *all =
+        json_pack("{so so so so so}", "samples", count_to_json(overview->n_samples), "lost",
+                  count_to_json(overview->n_lost), "start", wall_to_json(overview->start_wall),
+                  "end", wall_to_json(overview->end_wall), "duration_ns",
+                  count_to_json(overview_duration(overview)));
 
     for (size_t i = 0; i < ELEMENTSOF(host_keys); i++)
         json_object_set(all, host_keys[i], hosts_common(hosts, host_keys[i]));

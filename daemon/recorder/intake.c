@@ -148,6 +148,8 @@ static void intake_store(Recording *recording, Record *record, uint64_t fields,
     record->sample.n_chain = chain.n_words;
     window_add(output->window, record, fields);
     output->n_samples++;
+    output->n_unpaid++;
+    recording->recorder->n_samples++;
 
     if (output->window->batch.records.size >= BATCH_SIZE)
         output_flush_early(recording);

@@ -83,6 +83,7 @@ int output_open(Recording *recording, char *const *command_line, Error *error) {
         return error_set(error, r, "cannot start the thread that writes the recording: %m");
 
     recording->output.cpu_time = recorder_cpu_time(recording->recorder);
+    recording->output.n_all_samples = recording->recorder->n_samples;
     recording->output.lost_task_records = recording->recorder->tracker->n_lost;
     return 0;
 }
@@ -162,6 +163,16 @@ static uint64_t gain_since(uint64_t *seen, uint64_t total) {
     return total > *seen ? total - TAKE_VALUE(*seen, total) : 0;
 }
 
+/* Recordings that run at once share the cost by their samples, so that their files add up. */
+static uint64_t output_take_cost(Recording *recording) {
+    Output *output = &recording->output;
+    uint64_t cost = gain_since(&output->cpu_time, recorder_cpu_time(recording->recorder));
+    uint64_t all = gain_since(&output->n_all_samples, recording->recorder->n_samples);
+    uint64_t own = TAKE_VALUE(output->n_unpaid, 0);
+
+    return own == all ? cost : (uint64_t)((double)cost * (double)own / (double)all);
+}
+
 static void output_put_notes(Recording *recording, uint64_t time, bool last) {
     Output *output = &recording->output;
     Buffer *notes = &output->window->batch.notes;
@@ -181,7 +192,7 @@ static void output_put_notes(Recording *recording, uint64_t time, bool last) {
     total[COUNTER_DROPPED] += taps.dropped;
     total[COUNTER_RING_BYTES] += taps.ring_bytes;
     total[COUNTER_SHED_STACKS] += taps.shed_stacks;
-    total[COUNTER_CPU_NS] += gain_since(&output->cpu_time, recorder_cpu_time(recording->recorder));
+    total[COUNTER_CPU_NS] += output_take_cost(recording);
     total[COUNTER_LOST_TASK_RECORDS] +=
         gain_since(&output->lost_task_records, recording->recorder->tracker->n_lost);
     quality_put(&recording->quality, time, notes);

@@ -46,6 +46,8 @@ struct Recorder {
     bool has_shed;
     bool has_cut; /* since those chores */
 
+    uint64_t n_samples; /* of all recordings */
+
     RecorderTick *tick;
     void *tick_userdata;
 
@@ -64,8 +66,9 @@ typedef struct Output {
     Error last_error;       /* of the latest job */
 
     uint64_t n_samples;
-    uint64_t n_lost_told;                 /* by records that were written, or are on their way */
-    uint64_t cpu_time, lost_task_records; /* the recorder's totals at the latest flush */
+    uint64_t n_lost_told; /* by records that were written, or are on their way */
+    uint64_t n_unpaid;    /* samples since the latest flush */
+    uint64_t cpu_time, n_all_samples, lost_task_records; /* the recorder's totals at that time */
 } Output;
 
 struct Recording {
