@@ -78,6 +78,10 @@ void destination_report(const Destination *destination) {
                  plural((long long)result->n_samples),
                  streq(destination->path, "-") ? "standard output" : destination->path,
                  size_format(result->size, size));
+
+    if (result->n_derived_ids > 0 && !destination->json)
+        log_info("some binaries have no build id of their own; 'tacho report' names their "
+                 "functions, and perf does after 'tacho export --format symbols'");
 }
 
 void destination_done(Destination *destination) {

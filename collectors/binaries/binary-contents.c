@@ -12,10 +12,6 @@
 /* Of a fresh file, whose symbols may soon be written over. */
 #define HASTY_LOOK_UPS 32
 
-/* An id of our own is two digests and one of these. */
-#define DERIVED_MARK "\xd1\x6e\x57\xed"
-#define UNKNOWN_MARK "\0\0\0"
-
 static BuildId build_id_make(uint64_t first, uint64_t second, const char mark[static 4]) {
     uint64_t words[] = {htobe64(first), htobe64(second)};
     BuildId id = {.size = BUILD_ID_MAX};
@@ -26,7 +22,7 @@ static BuildId build_id_make(uint64_t first, uint64_t second, const char mark[st
 
 static BuildId build_id_unknown(const Binary *origin) {
     return build_id_make(XXH3_64bits(&origin->numbers, sizeof(origin->numbers)),
-                         XXH3_64bits(origin->path, strlen(origin->path)), UNKNOWN_MARK);
+                         XXH3_64bits(origin->path, strlen(origin->path)), BUILD_ID_UNKNOWN);
 }
 
 static bool digest_equal(const FileDigest *a, const FileDigest *b) {
@@ -104,7 +100,7 @@ static BuildId binary_choose_build_id(Binary *version) {
     if (binary->state == FILE_READABLE && binary->own_build_id.size > 0 && !binary->contested)
         return binary->own_build_id;
     if (binary_digest(version))
-        return build_id_make(binary->digest.code, binary->digest.names, DERIVED_MARK);
+        return build_id_make(binary->digest.code, binary->digest.names, BUILD_ID_DERIVED);
 
     binary->state = MAX(binary->state, FILE_UNREADABLE);
     return build_id_unknown(binary->origin);

@@ -23,6 +23,7 @@ typedef struct FinishOptions {
 typedef struct FinishResult {
     uint64_t n_samples, n_lost, size;
     uint64_t start_wall, end_wall;
+    size_t n_derived_ids; /* binaries that stock perf will not find */
 } FinishResult;
 
 /* Sources come in any order, and are open only while their time is being written. Where two

@@ -209,6 +209,8 @@ int writer_end(Writer *writer, const PerfHeader *header, const Buffer *notes, Fi
     if (writer->failure < 0)
         return error_set(error, writer->failure, "cannot write the recording: %m");
 
+    for (size_t i = 0; i < header->n_binaries; i++)
+        result->n_derived_ids += build_id_is_derived(&header->binaries[i].build_id);
     result->size = writer->size;
     result->start_wall = summary.start_wall;
     result->end_wall = summary.end_wall;
