@@ -2,6 +2,7 @@
 
 #include "analysis/report.h"
 #include "common/alloc.h"
+#include "common/log.h"
 #include "common/text.h"
 
 enum {
@@ -139,11 +140,26 @@ static const char *first_event_name(const Scan *scan) {
     return namer_text(scan->namer, event->name);
 }
 
+static const Event *find_partner(const Scan *scan, const Event *event, const Scan *other) {
+    const Event *counterpart = event->n_samples > 0 ? find_counterpart(other, event) : nullptr;
+
+    return counterpart && find_counterpart(scan, counterpart) == event ? counterpart : nullptr;
+}
+
+static void warn_of_single_events(const Scan *scan, const Scan *other, const char *side) {
+    for (const Event *event = scan->events; event < scan->events + scan->n_events; event++)
+        if (event->n_samples > 0 && !find_partner(scan, event, other)) {
+            _cleanup_free_ char *title = scan_event_title(scan, event);
+
+            log_warning("%s is left out, since only %s has it", title, side);
+        }
+}
+
 static int side_read(Side *side, const ReportOptions *options, Error *error) {
     side->tally = (Tally){.namer = side->scan->namer, .keys = &options->keys, .depth = 1};
+    ScanVisitor visitor = {.sample = tally_add, .userdata = &side->tally, .keys = &options->keys};
 
-    int r =
-        scan_run(side->scan, &(ScanVisitor){.sample = tally_add, .userdata = &side->tally}, error);
+    int r = scan_run(side->scan, &visitor, error);
     if (r >= 0 && (r = scan_require_samples(side->scan, error)) < 0)
         error_prefix(error, "%s", side->scan->paths[0]);
     return r;
@@ -161,9 +177,9 @@ int diff_make(Scan *before, Scan *after, const ReportOptions *options, json_t **
     }
 
     for (const Event *event = before->events; event < before->events + before->n_events; event++) {
-        const Event *counterpart = event->n_samples > 0 ? find_counterpart(after, event) : nullptr;
+        const Event *counterpart = find_partner(before, event, after);
 
-        if (counterpart && find_counterpart(before, counterpart) == event) {
+        if (counterpart) {
             side_choose(&diff.sides[BEFORE], event);
             side_choose(&diff.sides[AFTER], counterpart);
             json_array_append_new(events, diff_event_to_json(&diff));
@@ -174,6 +190,8 @@ int diff_make(Scan *before, Scan *after, const ReportOptions *options, json_t **
                          "%s cannot be compared with %s; record the same event on both sides",
                          first_event_name(before), first_event_name(after));
 
+    warn_of_single_events(before, after, "BEFORE");
+    warn_of_single_events(after, before, "AFTER");
     *ret = must_allocate(json_pack("{so so s[o] sO}", "before", scan_to_json(before), "after",
                                    scan_to_json(after), "by",
                                    text_to_json(key_name(options->keys.keys)), "events", events));

@@ -80,6 +80,13 @@ static int inputs_add_folder(Inputs *inputs, char *folder, bool with_incidents, 
     int r = inputs_search(inputs, folder, with_incidents, error);
     if (r >= 0 && inputs->n_found == before && !with_incidents)
         r = inputs_search(inputs, folder, true, error);
+
+    /* This is how `perf record --threads` leaves its output, of which the reader knows. */
+    _cleanup_free_ char *head = xasprintf("%s/data", folder);
+    struct stat st;
+    if (r >= 0 && inputs->n_found == before && stat(head, &st) == 0 && S_ISREG(st.st_mode))
+        inputs_add(inputs, head, &st);
+
     if (r >= 0 && inputs->n_found == before)
         return error_set(error, -ENOENT,
                          "no *.perf.data below '%s'; name files with other endings one by one",

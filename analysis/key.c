@@ -80,3 +80,12 @@ void key_list_default_intervals(KeyList *list, bool many_files) {
         if (key->kind == KEY_TIME && !key->interval)
             key->interval = many_files ? NSEC_PER_MINUTE : NSEC_PER_SEC;
 }
+
+uint64_t key_list_interval_left(const KeyList *list, uint64_t time) {
+    uint64_t left = UINT64_MAX;
+
+    for (const Key *key = list->keys; key < list->keys + list->count; key++)
+        if (key->kind == KEY_TIME)
+            left = MIN(left, key->interval - time % key->interval);
+    return left;
+}

@@ -48,12 +48,15 @@ int key_init_label(Key *key, const char *name, Error *error);
 /* The label's name, or that of the kind. */
 const char *key_name(const Key *key);
 
+/* How long after `time` all keys keep their values. */
+uint64_t key_list_interval_left(const KeyList *list, uint64_t time);
+
 /* Whether each frame has a value of its own. For the other keys, the whole sample has one. */
 static inline bool key_is_per_frame(const Key *key) {
     return key->kind == KEY_FUNCTION || key->kind == KEY_BINARY;
 }
 
-/* Whether all samples of a file have the same value. */
-static inline bool key_is_per_file(const Key *key) {
+/* Whether all samples of a file have the same value, unless it was merged from several. */
+static inline bool key_is_per_origin(const Key *key) {
     return key->kind == KEY_HOST || key->kind == KEY_RECORDING || key->kind == KEY_LABEL;
 }

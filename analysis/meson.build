@@ -13,6 +13,7 @@ sources += files(
   'overview.c',
   'replay.c',
   'report.c',
+  'routes.c',
   'sample.c',
   'scan.c',
   'selection.c',

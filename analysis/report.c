@@ -120,7 +120,7 @@ int report_make(Scan *scan, const ReportOptions *options, json_t **ret, Error *e
                   .callers_of = options->callers_of,
                   .depth = options->callers_of ? 1 + options->callers_depth : options->keys.count},
     };
-    ScanVisitor visitor = {.sample = tally_add, .userdata = &report.tally};
+    ScanVisitor visitor = {.sample = tally_add, .userdata = &report.tally, .keys = &options->keys};
     int r = 0;
 
     if (options->keys.count > 1 && options->limit > 0 && scan->paths[1] && scan_can_repeat(scan))

@@ -3,49 +3,75 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "common/alloc.h"
 #include "common/clock.h"
-#include "common/perfdata/notes.h"
 #include "common/timespan.h"
+
+static Identity identity_of(Namer *namer, const json_t *members) {
+    const char *recording = json_string_value(json_object_get(members, "recording"));
+
+    return (Identity){.members = members, .recording = namer_add_text(namer, recording)};
+}
 
 void source_init(Source *source, const char *path, const PerfHeader *header, const Buffer *notes,
                  Namer *namer) {
     const char *host = header->host.hostname;
-    Note note;
+    Origins origins = origins_load(notes, header->n_events);
 
-    *source = (Source){.path = path, .header = header, .notes = notes, .namer = namer};
-    for (size_t offset = 0; !source->identity && note_next(notes, &offset, &note) > 0;)
-        if (note.type == NOTE_IDENTITY)
-            source->identity = note_to_json(&note);
+    *source = (Source){
+        .path = path,
+        .header = header,
+        .notes = notes,
+        .namer = namer,
+        .host = host ? namer_add_text(namer, host) : TEXT_UNKNOWN,
+        .origins = origins,
+        .identities = NEW(Identity, 1 + origins.n_later),
+        .current = NEW(Identity *, header->n_events),
+    };
 
-    source->host = host ? namer_add_text(namer, host) : TEXT_UNKNOWN;
-    source->recording =
-        namer_add_text(namer, json_string_value(json_object_get(source->identity, "recording")));
+    source->identities[0] = identity_of(namer, origins.first);
+    for (size_t i = 0; i < origins.n_later; i++)
+        source->identities[1 + i] = identity_of(namer, origins.later[i].identity);
+    for (size_t i = 0; i < header->n_events; i++)
+        source->current[i] = source->identities;
 }
 
 void source_done(Source *source) {
     replay_free(source->replay);
-    json_decref(source->identity);
     u64map_done(&source->numbers);
     u64map_done(&source->times);
-    u64map_done(&source->labels);
+    for (size_t i = 0; i <= source->origins.n_later; i++)
+        u64map_done(&source->identities[i].labels);
+    free(source->identities);
+    free(source->current);
+    origins_done(&source->origins);
 }
 
-static TextId source_label(Source *source, const Key *key) {
-    TextId value = u64map_get(&source->labels, (uintptr_t)key);
+bool source_advance(Source *source, uint64_t recorded) {
+    const Origins *origins = &source->origins;
+    size_t i = source->n_origins_passed;
+
+    for (; i < origins->n_later && origins->later[i].time <= recorded; i++)
+        source->current[origins->later[i].event] = &source->identities[1 + i];
+    return TAKE_VALUE(source->n_origins_passed, i) != i;
+}
+
+static TextId identity_label(Identity *identity, Namer *namer, const Key *key) {
+    TextId value = u64map_get(&identity->labels, (uintptr_t)key);
 
     if (!value) {
-        json_t *label = json_object_get(json_object_get(source->identity, "labels"), key->label);
+        json_t *label = json_object_get(json_object_get(identity->members, "labels"), key->label);
 
-        value = namer_add_text(source->namer, json_string_value(label)) ?: TEXT_NONE;
-        u64map_put(&source->labels, (uintptr_t)key, value);
+        value = namer_add_text(namer, json_string_value(label)) ?: TEXT_NONE;
+        u64map_put(&identity->labels, (uintptr_t)key, value);
     }
     return value;
 }
 
-TextId source_value(Source *source, const Key *key) {
+TextId source_value(Source *source, Identity *identity, const Key *key) {
     if (key->kind == KEY_LABEL)
-        return source_label(source, key);
-    return key->kind == KEY_HOST ? source->host : source->recording;
+        return identity_label(identity, source->namer, key);
+    return key->kind == KEY_HOST ? source->host : identity->recording;
 }
 
 static TextId source_number(Source *source, int number) {
@@ -132,6 +158,6 @@ TextId sample_value(const Sample *sample, const Key *key) {
     case KEY_TIME:
         return source_instant(source, sample->time - sample->time % key->interval);
     default:
-        return source_value(source, key);
+        return source_value(source, sample->identity, key);
     }
 }

@@ -4,6 +4,14 @@
 
 #include "analysis/key.h"
 #include "analysis/replay.h"
+#include "common/perfdata/origins.h"
+
+/* An origin, with the texts that have been made of it. */
+typedef struct Identity {
+    const json_t *members;
+    TextId recording;
+    U64Map labels; /* by key */
+} Identity;
 
 /* The file that a sample comes from. */
 typedef struct Source {
@@ -12,9 +20,13 @@ typedef struct Source {
     const Buffer *notes;
     Namer *namer;
     Replay *replay; /* nullptr until the records are read */
-    json_t *identity;
-    TextId host, recording;
-    U64Map numbers, times, labels; /* texts, once they are made */
+    TextId host;
+    U64Map numbers, times; /* texts, once they are made */
+
+    Origins origins;
+    size_t n_origins_passed;
+    Identity *identities; /* of the first origin and each later one */
+    Identity **current;   /* for each event */
 } Source;
 
 typedef enum SampleState {
@@ -26,11 +38,14 @@ typedef enum SampleState {
 
 typedef struct Sample {
     Source *source;
+    Identity *identity;
     const Record *record;
     uint32_t event; /* its index in the scan */
     SampleState state;
     uint64_t weight;
     uint64_t time; /* on the wall clock, if the source has one */
+    bool lasts;    /* a wait, for as many nanoseconds from `time` as it weighs */
+    bool again;    /* a further part of a wait, which adds weight but no sample */
     Stack stack;   /* see sample_stack() */
     size_t self;   /* the frame that the sample is charged to */
 } Sample;
@@ -48,8 +63,11 @@ static inline uint64_t source_time(const Source *source, uint64_t recorded) {
     return perf_header_wall(source->header, recorded) ?: recorded;
 }
 
-/* For a key that is per file. */
-TextId source_value(Source *source, const Key *key);
+/* Brings `current` up to a sample's recorded time. Returns whether it has changed. */
+bool source_advance(Source *source, uint64_t recorded);
+
+/* For a key that is per origin. */
+TextId source_value(Source *source, Identity *identity, const Key *key);
 
 static inline TextId sample_state_text(SampleState state) {
     return TEXT_RUNNING + state;

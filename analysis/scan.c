@@ -1,30 +1,26 @@
 #include "analysis/scan.h"
 
-#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "analysis/inputs.h"
+#include "analysis/routes.h"
 #include "common/alloc.h"
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/perfdata/format.h"
 #include "common/strv.h"
 #include "common/text.h"
 #include "common/timespan.h"
 
-#define NO_EVENT UINT32_MAX
-
-/* What becomes of the samples of one of a file's events. */
-typedef struct Route {
-    uint32_t events[2]; /* its own and the wall time, or NO_EVENT */
-    SampleState state;
-} Route;
+/* A window or capture ends every wait within a day. */
+#define WAIT_MAX (31 * NSEC_PER_DAY)
 
 /* One run. */
 typedef struct Pass {
     Scan *scan;
     const ScanVisitor *visitor;
     U64Map covered; /* the times read so far, as a Space for each recording of each boot */
-    bool overlap_told;
+    bool overlap_told, copies_told;
 } Pass;
 
 static void pass_done(Pass *pass) {
@@ -38,114 +34,58 @@ void scan_done(Scan *scan) {
     u64map_done(&scan->hosts);
 }
 
-static bool is_clock(const PerfEvent *event) {
-    return event->attr.type == PERF_TYPE_SOFTWARE &&
-           (event->attr.config == PERF_COUNT_SW_CPU_CLOCK ||
-            event->attr.config == PERF_COUNT_SW_TASK_CLOCK);
-}
-
-static SampleState event_state(const char *name) {
-    if (startswith(name, EVENT_SLEEPING))
-        return STATE_SLEEPING;
-    return startswith(name, EVENT_RUNNABLE) ? STATE_RUNNABLE : STATE_RUNNING;
-}
-
-static bool name_begins_with(const char *name, const char *word) {
-    const char *rest = startswith(name, word);
-
-    return rest && (!*rest || *rest == ':' || *rest == '/');
-}
-
-/* Takes a name with or without its PMU and modifiers, and the three kinds of time by their usual
- * words. */
-static bool event_is_wanted(const char *pattern, const char *name, bool on_cpu) {
-    const char *slash = strchr(name, '/');
-
-    return !pattern || name_begins_with(name, pattern) ||
-           (slash && name_begins_with(slash + 1, pattern)) || pattern_matches(pattern, name) ||
-           (streq(pattern, "on-cpu") && on_cpu) ||
-           (streq(pattern, "off-cpu") && startswith(name, EVENT_SLEEPING)) ||
-           (streq(pattern, "wall") && streq(name, EVENT_WALL));
-}
-
-static uint32_t scan_add_event(Scan *scan, const Source *source, const char *name, bool nanoseconds,
-                               bool on_cpu) {
-    Event event = {namer_add_text(scan->namer, name), source->recording,
-                   .nanoseconds = nanoseconds};
-    size_t i = 0;
-
-    while (i < scan->n_events &&
-           (scan->events[i].name != event.name || scan->events[i].recording != event.recording))
-        i++;
-    if (i == scan->n_events)
-        *ARRAY_APPEND(scan->events, scan->n_events) = event;
-    return event_is_wanted(scan->selection->event, name, on_cpu) ? i : NO_EVENT;
-}
-
-/* Two events of one file may have one name, and then they sampled the same work twice. `seen`
- * counts each name. */
-static char *event_distinct_name(Scan *scan, const PerfEvent *event, U64Map *seen) {
-    const char *name = event->name ?: "[unknown]";
-    TextId text = namer_add_text(scan->namer, name);
-    uint64_t n = u64map_get(seen, text) + 1;
-
-    u64map_put(seen, text, n);
-    return n > 1 ? xasprintf("%s#%" PRIu64, name, n) : xstrdup(name);
-}
-
-static Route *scan_make_routes(Scan *scan, const Source *source) {
-    const PerfHeader *header = source->header;
-    Route *routes = NEW(Route, header->n_events);
-    _cleanup_(u64map_done) U64Map seen = {};
-    Route *clock = nullptr;
-    bool waits = false;
-
-    for (size_t i = 0; i < header->n_events; i++) {
-        const PerfEvent *event = &header->events[i];
-        _cleanup_free_ char *name = event_distinct_name(scan, event, &seen);
-        bool on_cpu = is_clock(event) || strstr(name, "cycles");
-
-        routes[i].state = event_state(name);
-        bool off_cpu = routes[i].state != STATE_RUNNING;
-        routes[i].events[0] =
-            scan_add_event(scan, source, name, is_clock(event) || off_cpu, on_cpu);
-        routes[i].events[1] = NO_EVENT;
-        if (!clock && is_clock(event))
-            clock = &routes[i];
-        waits |= off_cpu;
-    }
-
-    /* Only a clock measures the time on a CPU: a cycle has no fixed length. In a merged
-     * file, "EVENT@RECORDING" covers the same time again. */
-    for (size_t i = 0; clock && waits && i < header->n_events; i++)
-        if (&routes[i] == clock ||
-            (routes[i].state != STATE_RUNNING && !strchr(header->events[i].name, '@')))
-            routes[i].events[1] = scan_add_event(scan, source, EVENT_WALL, true, false);
-    return routes;
-}
-
 static void pass_deliver(Pass *pass, Sample *sample, const Route *route) {
     Scan *scan = pass->scan;
-
-    scan->n_samples++;
-    scan->first_time = MIN(scan->first_time, sample->time);
-    scan->last_time = MAX(scan->last_time, sample->time);
 
     for (size_t i = 0; i < ELEMENTSOF(route->events); i++) {
         if ((sample->event = route->events[i]) == NO_EVENT)
             continue;
 
         Event *event = &scan->events[sample->event];
-        event->n_samples++;
+        event->n_samples += !sample->again;
         event->weight += sample->weight;
         event->state_weights[sample->state] += sample->weight;
         pass->visitor->sample(pass->visitor->userdata, sample);
     }
 }
 
+/* A wait counts in each interval that it spans. */
+static void pass_deliver_wait(Pass *pass, Sample *sample, const Route *route, Range time) {
+    sample->lasts = true;
+    for (sample->time = time.start; sample->time < time.end; sample->time += sample->weight) {
+        sample->weight =
+            MIN(time.end - sample->time, key_list_interval_left(pass->visitor->keys, sample->time));
+        pass_deliver(pass, sample, route);
+        sample->again = true;
+    }
+}
+
+/* In tacho's files a wait has its sample when it ends. Anything else counts at an instant. */
+static uint64_t sample_length(const Sample *sample) {
+    bool waited = sample->state != STATE_RUNNING && sample->source->header->n_spans > 0;
+
+    return waited && sample->weight <= MIN(sample->time, WAIT_MAX) ? sample->weight : 0;
+}
+
+static void pass_take_sample(Pass *pass, Sample *sample, const Route *route) {
+    Scan *scan = pass->scan;
+    Range time = {sample->time - sample_length(sample), sample->time};
+
+    if (!selection_clip(scan->selection, &time) || !selection_takes(scan->selection, sample))
+        return;
+
+    scan->n_samples++;
+    scan->first_time = MIN(scan->first_time, time.start);
+    scan->last_time = MAX(scan->last_time, time.end);
+    if (time.start < time.end)
+        pass_deliver_wait(pass, sample, route, time);
+    else
+        pass_deliver(pass, sample, route);
+}
+
 static int pass_read_records(Pass *pass, Source *source, Reader *reader, Error *error) {
     Scan *scan = pass->scan;
-    _cleanup_free_ Route *routes = scan_make_routes(scan, source);
+    _cleanup_free_ Route *routes = routes_make(scan, source);
     uint64_t time = 0;
     size_t n_routes = source->header->n_events, index;
     Record record;
@@ -156,19 +96,22 @@ static int pass_read_records(Pass *pass, Source *source, Reader *reader, Error *
             replay_apply(source->replay, &record);
             continue;
         }
+
+        time = record.time < PERF_TIME_MADE_UP ? record.time : time;
+        if (source->origins.n_later > 0 && source_advance(source, time))
+            free(TAKE_VALUE(routes, routes_make(scan, source)));
         if (index >= n_routes || (routes[index].events[0] & routes[index].events[1]) == NO_EVENT)
             continue;
 
-        time = record.time < PERF_TIME_MADE_UP ? record.time : time;
         Sample sample = {
             .source = source,
+            .identity = source->current[index],
             .record = &record,
             .state = routes[index].state,
             .weight = record.sample.period,
             .time = source_time(source, time),
         };
-        if (selection_takes(scan->selection, &sample))
-            pass_deliver(pass, &sample, &routes[index]);
+        pass_take_sample(pass, &sample, &routes[index]);
     }
 
     scan->n_lost += reader_totals(reader).n_lost;
@@ -178,13 +121,14 @@ static int pass_read_records(Pass *pass, Source *source, Reader *reader, Error *
 /* Windows follow each other, but a dump or an incident is made of them. */
 static void pass_check_overlap(Pass *pass, const Source *source) {
     const PerfHeader *header = source->header;
+    TextId recording = source->identities[0].recording;
     uint32_t versions = 0;
 
-    if (pass->overlap_told || !header->host.boot_id || source->recording == TEXT_NONE)
+    if (pass->overlap_told || !header->host.boot_id || recording == TEXT_NONE)
         return;
 
     uint64_t boot = namer_add_text(source->namer, header->host.boot_id);
-    uint64_t key = boot << 32 | source->recording;
+    uint64_t key = boot << 32 | recording;
     Space *times = u64map_get_pointer(&pass->covered, key);
     if (space_overlaps(times, header->first_sample, header->last_sample)) {
         log_warning("'%s' covers time that an earlier file of its host covered, and samples that "
@@ -196,6 +140,19 @@ static void pass_check_overlap(Pass *pass, const Source *source) {
     space_map(&times, (Span){header->first_sample, header->last_sample, .object = pass}, &versions);
     if (times)
         u64map_put_pointer(&pass->covered, key, times);
+}
+
+static void pass_check_fields(Pass *pass, const Source *source) {
+    for (size_t i = 0; i < source->header->n_events; i++) {
+        const struct perf_event_attr *attr = &source->header->events[i].attr;
+
+        pass->scan->fields |= attr->sample_type;
+        if (attr->sample_type & PERF_SAMPLE_STACK_USER && attr->exclude_callchain_user &&
+            pass->scan->n_runs == 1 && !TAKE_VALUE(pass->copies_told, true))
+            log_warning("'%s' has copies of stacks, which only perf unwinds, so user code has no "
+                        "callers here; 'tacho record' stores whole stacks",
+                        source->path);
+    }
 }
 
 static int pass_read_file(Pass *pass, const char *path, Error *error) {
@@ -220,6 +177,7 @@ static int pass_read_file(Pass *pass, const char *path, Error *error) {
         return 0;
 
     uint64_t before = scan->n_samples;
+    pass_check_fields(pass, &source);
     source.replay = replay_new(scan->namer, source.header, source.notes);
     if (pass->visitor->source)
         pass->visitor->source(pass->visitor->userdata, &source);
@@ -284,13 +242,33 @@ bool scan_can_repeat(const Scan *scan) {
     return true;
 }
 
+/* The option with which perf would have stored what a filter needs, or nullptr. */
+static const char *scan_find_missing_option(const Scan *scan) {
+    for (size_t i = 0; i < scan->selection->n_filters && scan->fields; i++) {
+        KeyKind kind = scan->selection->filters[i]->key.kind;
+
+        if ((kind == KEY_UNIT || kind == KEY_CONTAINER || kind == KEY_CGROUP) &&
+            !(scan->fields & PERF_SAMPLE_CGROUP))
+            return "--all-cgroups";
+        if ((kind == KEY_CPU || kind == KEY_SOCKET) && !(scan->fields & PERF_SAMPLE_CPU))
+            return "--sample-cpu";
+    }
+    return nullptr;
+}
+
 int scan_require_samples(const Scan *scan, Error *error) {
     const Selection *selection = scan->selection;
+    const char *option = scan_find_missing_option(scan);
+    bool filtered = selection->n_filters || selection_has_span(selection);
     _cleanup_(buffer_done) Buffer names = {};
 
     if (scan->n_samples > 0)
         return 0;
-    if (!selection->event && !selection->n_filters && !selection_has_span(selection))
+    if (option)
+        return error_set(error, -ENODATA,
+                         "the samples lack what the filters ask about; perf stores it with %s",
+                         option);
+    if (!selection->event && !filtered)
         return error_set(error, -ENODATA,
                          "there are no samples; 'tacho info' says what a file holds");
     if (!selection->event || scan->n_events == 0)
@@ -302,8 +280,7 @@ int scan_require_samples(const Scan *scan, Error *error) {
         buffer_printf(&names, "%s%s", i > 0 ? ", " : "",
                       namer_text(scan->namer, scan->events[i].name));
     return error_set(error, -ENODATA, "no sample of the event '%s'%s; the events are %s",
-                     selection->event, selection->n_filters ? " passes the filters" : "",
-                     (char *)names.data);
+                     selection->event, filtered ? " passes the filters" : "", (char *)names.data);
 }
 
 char *scan_event_title(const Scan *scan, const Event *event) {

@@ -23,6 +23,7 @@ typedef struct ScanVisitor {
     void (*source)(void *userdata, Source *source); /* before its samples; may be nullptr */
     void (*sample)(void *userdata, Sample *sample);
     void *userdata;
+    const KeyList *keys; /* a wait comes once for each of their intervals */
 } ScanVisitor;
 
 typedef struct Scan {
@@ -36,6 +37,7 @@ typedef struct Scan {
     Event *events;
     size_t n_events;
     unsigned n_runs;
+    uint64_t fields; /* the PERF_SAMPLE_* that any of them has */
 
     /* Of the last run. */
     size_t n_files, n_unreadable, n_damaged;

@@ -6,6 +6,8 @@
 #include "common/cgroup-path.h"
 #include "common/number.h"
 #include "common/strv.h"
+#include "common/text.h"
+#include "config/value.h"
 
 enum {
     VERDICT_NO = 1,
@@ -48,6 +50,7 @@ static int selection_add_label(Selection *selection, const char *text, Error *er
 }
 
 int selection_add(Selection *selection, KeyKind kind, const char *pattern, Error *error) {
+    static const char *const states[] = {"running", "sleeping", "runnable", nullptr};
     uint64_t id;
     CpuSet set;
 
@@ -57,18 +60,26 @@ int selection_add(Selection *selection, KeyKind kind, const char *pattern, Error
         return error_set(error, -EINVAL, "the value is empty");
     if ((kind == KEY_CPU || kind == KEY_SOCKET) && cpuset_parse(pattern, &set) < 0)
         return error_set(error, -EINVAL, "'%s' is not a list of numbers such as 0-3,8", pattern);
+    if (kind == KEY_STATE) {
+        int state = value_parse_choice(pattern, states, error);
+        if (state < 0)
+            return state;
+        pattern = states[state];
+    }
 
     Filter *filter = selection_filter(selection, &(Key){.kind = kind});
     if ((kind == KEY_PROCESS || kind == KEY_THREAD) && number_parse_u64(pattern, 10, &id) >= 0)
         u64map_put(&filter->ids, id, true);
-    else
-        strv_append(&filter->patterns, pattern);
+    strv_append(&filter->patterns, pattern);
     return 0;
 }
 
 bool pattern_matches(const char *pattern, const char *text) {
+    _cleanup_free_ char *shown = strstr(pattern, "\\x") ? text_escape(text) : nullptr;
+
     /* "[kernel]" is a name here, not one of six letters. */
-    return streq(pattern, text) || (strpbrk(pattern, "*?") && fnmatch(pattern, text, 0) == 0);
+    return streq(pattern, shown ?: text) ||
+           (strpbrk(pattern, "*?") && fnmatch(pattern, text, 0) == 0);
 }
 
 static bool unit_matches(const char *pattern, const char *cgroup) {
@@ -161,24 +172,41 @@ static bool selection_meets_span(const Selection *selection, uint64_t first, uin
            (!selection->until_wall || first < selection->until_wall);
 }
 
-bool selection_takes_source(Selection *selection, Source *source) {
-    const PerfHeader *header = source->header;
-
+static bool selection_takes_identity(Selection *selection, Source *source, Identity *identity) {
     for (size_t i = 0; i < selection->n_filters; i++) {
         Filter *filter = selection->filters[i];
 
-        if (key_is_per_file(&filter->key) &&
-            !filter_takes_text(filter, source->namer, source_value(source, &filter->key)))
+        if (key_is_per_origin(&filter->key) &&
+            !filter_takes_text(filter, source->namer, source_value(source, identity, &filter->key)))
             return false;
     }
-    return !header->last_sample ||
-           selection_meets_span(selection, source_time(source, header->first_sample),
-                                source_time(source, header->last_sample));
+    return true;
+}
+
+bool selection_takes_source(Selection *selection, Source *source) {
+    const PerfHeader *header = source->header;
+
+    /* A wait begins before its sample. */
+    uint64_t first = header->n_spans > 0 ? header->spans[0].since : header->first_sample;
+    if (header->last_sample && !selection_meets_span(selection, source_time(source, first),
+                                                     source_time(source, header->last_sample)))
+        return false;
+
+    for (size_t i = 0; i <= source->origins.n_later; i++)
+        if (selection_takes_identity(selection, source, &source->identities[i]))
+            return true;
+    return false;
+}
+
+bool selection_clip(const Selection *selection, Range *time) {
+    if (!selection_meets_span(selection, time->start, time->end - (time->end > time->start)))
+        return false;
+    time->start = MAX(time->start, selection->since_wall);
+    time->end = MIN(time->end, selection->until_wall ?: UINT64_MAX);
+    return true;
 }
 
 bool selection_takes(Selection *selection, Sample *sample) {
-    if (!selection_meets_span(selection, sample->time, sample->time))
-        return false;
     for (size_t i = 0; i < selection->n_filters; i++)
         if (!filter_takes(selection->filters[i], sample))
             return false;

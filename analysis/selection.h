@@ -4,6 +4,7 @@
  * patterns. All zeros takes everything. */
 
 #include "analysis/sample.h"
+#include "common/range.h"
 
 typedef struct Filter {
     Key key;
@@ -31,8 +32,11 @@ static inline bool selection_has_span(const Selection *selection) {
 /* False if no sample of the file can pass. */
 bool selection_takes_source(Selection *selection, Source *source);
 
-/* For a sample of a source that is taken. */
+/* Cuts a wait down to the span. An empty range is an instant. False if it lies outside. */
+bool selection_clip(const Selection *selection, Range *time);
+
+/* The filters' verdict. */
 bool selection_takes(Selection *selection, Sample *sample);
 
-/* The same text, or a match of the shell's wildcards. */
+/* The same text, also as reports escape it, or a match of the shell's wildcards. */
 bool pattern_matches(const char *pattern, const char *text);

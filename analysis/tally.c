@@ -43,11 +43,11 @@ static inline RowId tally_count(Tally *tally, RowId parent, uint32_t value, uint
     if (row->stamp != tally->stamp) {
         row->stamp = tally->stamp;
         row->total += weight;
-        row->total_samples++;
+        row->total_samples += !tally->again;
     }
     if (self) {
         row->self += weight;
-        row->self_samples++;
+        row->self_samples += !tally->again;
     }
     return id;
 }
@@ -132,6 +132,7 @@ void tally_add(void *userdata, Sample *sample) {
     Tally *tally = userdata;
 
     tally->stamp++;
+    tally->again = sample->again;
 
     RowId root = tally_count(tally, 0, sample->event, sample->weight, true);
     if (tally->callers_of)

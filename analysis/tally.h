@@ -33,6 +33,7 @@ typedef struct Tally {
     U64Map children; /* by parent and value */
     U64Map verdicts; /* whether a function is one whose callers are wanted */
     uint64_t stamp;
+    bool again; /* as the sample that is being added */
 } Tally;
 
 void tally_done(Tally *tally);

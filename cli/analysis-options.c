@@ -1,6 +1,7 @@
 #include "cli/analysis-options.h"
 
 #include <fcntl.h>
+#include <locale.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -34,7 +35,7 @@ static const struct Flag {
     {"until", "WHEN", OPTION_UNTIL, "up to a time"},
     {"host", "NAME", OPTION_FILTER + KEY_HOST, "this host"},
     {"recording", "NAME", OPTION_FILTER + KEY_RECORDING, "this recording of the daemon's"},
-    {"label", "KEY=VALUE", OPTION_FILTER + KEY_LABEL, "files with this label"},
+    {"label", "KEY=VALUE", OPTION_FILTER + KEY_LABEL, "samples with this label"},
     {"unit", "NAME", OPTION_FILTER + KEY_UNIT, "this systemd unit or slice"},
     {"container", "ID", OPTION_FILTER + KEY_CONTAINER, "the container whose id starts so"},
     {"cgroup", "PATH", OPTION_FILTER + KEY_CGROUP, "this cgroup and those below it"},
@@ -162,6 +163,8 @@ int analysis_add_scan(Analysis *analysis, char *const *arguments, size_t n, Erro
         return r;
 
     if (!analysis->namer) {
+        /* So that '?' stands for a character, and not for a byte. */
+        setlocale(LC_CTYPE, "C.UTF-8");
         analysis->search = symbol_search_new(analysis->debug_folders, open_live_kallsyms);
         analysis->namer = namer_new(analysis->search);
     }

@@ -58,7 +58,9 @@ static void page_add_host(Page *page, const Source *source) {
     static const char *const unshown[] = {"topology", "caches", "pmus", "machine_id", "boot_id"};
     for (size_t i = 0; i < ELEMENTSOF(unshown); i++)
         json_object_del(host, unshown[i]);
-    json_object_set(host, "labels", json_object_get(source->identity, "labels") ?: json_null());
+
+    const json_t *identity = source->origins.n_later == 0 ? source->origins.first : nullptr;
+    json_object_set(host, "labels", json_object_get(identity, "labels") ?: json_null());
     json_object_set_new(page->hosts, name, host);
 }
 

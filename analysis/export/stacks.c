@@ -67,6 +67,19 @@ static uint64_t stack_set_slice(StackSet *set, uint64_t time) {
     }
 }
 
+static void stack_set_spread(StackSet *set, uint32_t stack, const Sample *wait) {
+    uint64_t end = wait->time + wait->weight;
+
+    /* The slices get their width first, which bounds how many there are. */
+    stack_set_slice(set, wait->time);
+    stack_set_slice(set, end - 1);
+
+    for (uint64_t time = wait->time, part; time < end; time += part) {
+        part = MIN(end - time, set->slice_width - time % set->slice_width);
+        cells_add(&set->cells, cell_key(stack, wait->event, time / set->slice_width), part);
+    }
+}
+
 static void stack_set_add(void *userdata, Sample *sample) {
     StackSet *set = userdata;
     Stack stack = sample_stack(sample);
@@ -77,6 +90,11 @@ static void stack_set_add(void *userdata, Sample *sample) {
     buffer_put(&set->scratch, stack.functions, stack.depth * sizeof(FunctionId));
 
     uint32_t id = interner_add(&set->stacks, set->scratch.data, set->scratch.size);
+    if (set->timeline && sample->lasts) {
+        stack_set_spread(set, id, sample);
+        return;
+    }
+
     uint64_t slice = set->timeline ? stack_set_slice(set, sample->time) : 0;
     cells_add(&set->cells, cell_key(id, sample->event, slice), sample->weight);
 }
@@ -87,7 +105,7 @@ int stack_set_scan(StackSet *set, Scan *scan, const KeyList *keys, Error *error)
             set->keys.keys[set->keys.count++] = *key;
     set->keys.keys[set->keys.count++] = (Key){.kind = KEY_STATE};
 
-    int r = scan_run(scan, &(ScanVisitor){set->visit_source, stack_set_add, set}, error);
+    int r = scan_run(scan, &(ScanVisitor){set->visit_source, stack_set_add, set, keys}, error);
     return r < 0 ? r : scan_require_samples(scan, error);
 }
 

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "common/alloc.h"
-#include "common/perfdata/notes.h"
+#include "common/perfdata/origins.h"
 #include "common/perfdata/tracing-data.h"
 #include "common/text.h"
 
@@ -138,15 +138,11 @@ static int plan_check_host(const Plan *plan, const char *path, const PerfHeader 
 }
 
 static char *notes_recording_name(const Buffer *notes) {
-    Note note;
+    _cleanup_(origins_done) Origins origins = origins_load(notes, 0);
 
-    for (size_t offset = 0; note_next(notes, &offset, &note) > 0;)
-        if (note.type == NOTE_IDENTITY) {
-            _cleanup_json_ json_t *identity = note_to_json(&note);
-
-            return xstrdup(json_string_value(json_object_get(identity, "recording")) ?: "");
-        }
-    return nullptr;
+    if (!origins.first)
+        return nullptr;
+    return xstrdup(json_string_value(json_object_get(origins.first, "recording")) ?: "");
 }
 
 static void source_describe(Source *source, const Reader *reader) {

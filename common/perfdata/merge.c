@@ -3,6 +3,7 @@
 #include "common/alloc.h"
 #include "common/perfdata/feature.h"
 #include "common/perfdata/ledger.h"
+#include "common/perfdata/origins.h"
 #include "common/perfdata/packer.h"
 #include "common/perfdata/path-names.h"
 #include "common/perfdata/writer.h"
@@ -28,6 +29,7 @@ typedef struct Merge {
     Ledger ledger;
     PathNames *paths;
     NoteMerger notes;
+    OriginTrail origins;
 
     Buffer records, packed;
     ZSTD_CCtx *packer;
@@ -40,6 +42,7 @@ static void merge_done(Merge *merge) {
     ledger_done(&merge->ledger);
     path_names_done(&merge->paths);
     note_merger_done(&merge->notes);
+    origin_trail_done(&merge->origins);
     buffer_done(&merge->records);
     buffer_done(&merge->packed);
     ZSTD_freeCCtx(merge->packer);
@@ -179,6 +182,31 @@ static void merge_take_foreign(Merge *merge, const Input *input) {
     merge_copy(merge, input);
 }
 
+static void merge_add_origin(Merge *merge, const Source *source, Origin origin) {
+    if (!origin.identity || origin.time > source->last_sample)
+        return;
+    origin.event = merge->plan->ids[source->first_id + origin.event] - 1;
+    origin_trail_add(&merge->origins, &origin, &merge->notes.pending);
+}
+
+/* The sources of one event do not overlap, so they are closed in time order. */
+static void merge_add_origins(Merge *merge, const Source *source) {
+    _cleanup_(origins_done) Origins origins =
+        origins_load(reader_notes(source->reader), source->n_events);
+    _cleanup_free_ json_t **opening = NEW(json_t *, source->n_events);
+    size_t next = 0;
+
+    merge->origins.first = merge->origins.first ?: json_incref(origins.first);
+    for (; next < origins.n_later && origins.later[next].time <= source->first_sample; next++)
+        opening[origins.later[next].event] = origins.later[next].identity;
+
+    for (size_t i = 0; i < source->n_events && source->last_sample > 0; i++)
+        merge_add_origin(merge, source,
+                         (Origin){source->first_sample, i, opening[i] ?: origins.first});
+    for (; next < origins.n_later; next++)
+        merge_add_origin(merge, source, origins.later[next]);
+}
+
 static void merge_close(Merge *merge, Input *input, uint64_t last_time) {
     Source *source = input->source;
     const PerfHeader *header = reader_header(source->reader);
@@ -196,6 +224,8 @@ static void merge_close(Merge *merge, Input *input, uint64_t last_time) {
 
     note_merger_add(&merge->notes, reader_notes(source->reader), source->since, source->until,
                     merge->plan->n_sources > 1);
+    if (!merge->plan->foreign)
+        merge_add_origins(merge, source);
     if (damage)
         finish_report_damage(merge->plan->options, &merge->notes, source->path, damage);
     if (totals.hardware_trace)

@@ -22,6 +22,7 @@ sources += files(
   'note-merger.c',
   'notes.c',
   'order.c',
+  'origins.c',
   'packer.c',
   'path-names.c',
   'perf-file.c',

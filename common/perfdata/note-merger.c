@@ -35,7 +35,8 @@ void note_merger_add(NoteMerger *merger, const Buffer *notes, uint64_t since, ui
 
             /* A malformed table costs only its own names. */
             (void)symbol_index_add(merger->symbols, &note);
-        } else if (note.type == NOTE_HEADER || !note_merger_wants(merger, &note, since, until))
+        } else if (note.type == NOTE_HEADER || note.type == NOTE_ORIGIN ||
+                   !note_merger_wants(merger, &note, since, until))
             continue;
         else if (note.type == NOTE_COUNTERS && sum) {
             note_sum_counters(&note, sums);

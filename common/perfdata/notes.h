@@ -16,6 +16,7 @@ typedef enum NoteType {
     NOTE_TOPDOWN_PLAN = 5,
     NOTE_TOPDOWN_READING = 6,
     NOTE_HEADER = 7, /* JSON: the parts of a PerfHeader that no feature holds */
+    NOTE_ORIGIN = 8, /* origins.h */
 } NoteType;
 
 typedef struct Note {

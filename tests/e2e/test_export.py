@@ -118,6 +118,13 @@ def test_page(path):
     assert other["widths"] == {**top, "counted": 100}
 
 
+def test_a_wait_covers_its_part_of_the_timeline(tmp_path):
+    recording = Recording(tmp_path / "waits", events=["offcpu-time"]).task("app")
+    path = recording.sample("early", 4 * SECOND, at=4).sample("late", 6 * SECOND, at=10).write()
+    early, late = browse(path, "drag(0.1, 0.3); look(); drag(0.5, 0.7); look();")
+    assert (early["widths"]["early"], late["widths"]["late"]) == (100, 100)
+
+
 @needs_root
 def test_page_of_a_real_recording(tmp_path):
     path = tmp_path / "perf.data"

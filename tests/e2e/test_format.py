@@ -1,5 +1,6 @@
 """The reader, the finisher, `info` and `verify`, with other readers as judges."""
 
+import os
 import random
 import re
 import signal
@@ -9,8 +10,8 @@ from collections import Counter
 
 import pytest
 from acts import LEFT, RIGHT, assert_named, parse_burns, perf_samples
-from harness import (SOURCE, TACHO, needs_root, new_perf, outside_data, perf_sample_count,
-                     perfparser_sample_count, run, tacho, tacho_json, wait_for)
+from harness import (SOURCE, TACHO, WORKLOADS, needs_root, new_perf, outside_data,
+                     perf_sample_count, perfparser_sample_count, run, tacho, tacho_json, wait_for)
 
 FIXTURES = SOURCE / "tests" / "fuzz" / "seeds"
 FOOTER_SIZE = 104
@@ -151,6 +152,53 @@ def test_killed_perf_record_is_read_with_a_warning(flags, spawn, tmp_path):
     assert info["samples"] > 50 and info["arch"] is None and info["e_machine"]
     assert "NOT WHOLE" in tacho("verify", path, status=1).stdout
     assert perf_sample_count(export(tmp_path / "saved", path)) == info["samples"]
+
+
+def record_with_perf(path, *flags, perf="perf", status=0):
+    return run(perf, "record", "-q", "-N", "-e", "cpu-clock", "-F", 2000, "--buildid-mmap",
+               "--no-bpf-event", *flags, "-o", path, "--", WORKLOADS / "chains", 150, "syscall",
+               status=status)
+
+
+@needs_root
+def test_deferred_user_frames_join_their_samples(path, tmp_path):
+    def chains(path, perf):
+        return Counter(run(perf, "script", "-F", "tid,time,ip", "-i", path).stdout.split("\n\n"))
+
+    record_with_perf(path, "--call-graph", "fp,defer", perf=new_perf(), status=None)
+    if "CALLCHAIN_DEFERRED" not in run(new_perf(), "report", "--stats", "-i", path,
+                                       status=None).stdout:
+        pytest.skip("this kernel does not defer call chains")
+
+    joined = export(tmp_path / "joined", path)
+    assert perf_sample_count(joined) == tacho_json("info", path)["samples"] > 100
+    unjoined = chains(path, new_perf()) - chains(joined, new_perf())
+    assert unjoined.total() < 5, unjoined
+
+
+def test_deferred_frames_that_never_come_leave_no_false_one():
+    """Three samples at 0x10 in the kernel: only the first has frames under its cookie."""
+    stacks = tacho("export", "--format", "folded", "-o", "-", FIXTURES / "perfdata/deferred.data")
+    assert sorted(stacks.stdout.splitlines()) == [
+        "[unknown];[kernel] 2", "[unknown];[unknown];[unknown];[kernel] 1"]
+
+
+def test_a_fork_keeps_its_place_in_a_file_without_times(path):
+    run("perf", "record", "-q", "-N", "-e", "cpu-clock:u", "--no-timestamp", "-o", path, "--",
+        "taskset", "-c", min(os.sched_getaffinity(0)),
+        "sh", "-c", "(i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done); true")
+    rows = tacho_json("report", "--by", "binary", path)["events"][0]["rows"]
+    assert sum(row["self_percent"] for row in rows if row["name"] == "[unknown]") < 5
+
+
+def test_what_perf_left_out_is_explained(path, tmp_path):
+    record_with_perf(path, "--call-graph", "dwarf,64")
+    assert "only perf unwinds" in tacho("report", path).stderr
+    assert "--all-cgroups" in tacho("report", "--unit", "a", path).stderr
+    assert "--sample-cpu" in tacho("report", "--cpu", 0, path).stderr
+
+    record_with_perf(tmp_path / "threads", "--threads")
+    assert "perf inject" in tacho("report", tmp_path / "threads", status=1).stderr
 
 
 @pytest.mark.parametrize("name", ["guests/s390x-cpu-clock-g-z", "guests/arm64-cycles-g"])

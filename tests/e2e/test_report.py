@@ -61,6 +61,7 @@ def test_groups(fleet, key, expected):
     ("--socket 1", 12), ("--binary libc", 10), ("--binary [kernel]", 4), ("--function read", 4),
     ("--function malloc --host db-1", 8), ("--since 2027-01-02T03:12:01Z", 14),
     ("--since 2027-01-02T03:12:01Z --until 2027-01-02T03:12:02Z", 2), ("-e on-cpu", 15),
+    ("-e CPU-Clock", 15), ("--state Running", 15),
 ])
 def test_filters(fleet, filters, expected):
     assert sum(weights(*filters.split(), fleet).values()) == expected
@@ -78,7 +79,7 @@ def test_an_empty_answer_says_why(fleet, filters, hint):
     "report", "report --by fuction .", "report --by label .", "report --cpu x .", "report -n -1 .",
     "report --callers f --by host .", "report --since 1min --until 2min .", "diff .",
     "diff --by host,unit . .", "export -o - .", "export -f svg -o - .", "export -f html .",
-    "export -f perf --unit a -o x .", "export -f folded --pipe -o - .",
+    "export -f perf --unit a -o x .", "export -f folded --pipe -o - .", "report --state up .",
 ])
 def test_misuse(arguments):
     assert "--help" in tacho(*arguments.split(), status=2).stderr
@@ -160,6 +161,58 @@ def test_on_cpu_off_cpu_and_wall_time(tmp_path):
     assert folded("-e", "wall", path) == {
         "app;main;work": 1, "app;main;read;pipe_read;schedule;[sleeping]": 2,
         "app;main;work;schedule;[waiting for a CPU]": 4}
+
+
+def test_a_wait_counts_where_it_lasted(tmp_path):
+    recording = Recording(tmp_path / "waits", events=["offcpu-time"]).task("app")
+    path = recording.sample("main nap", 2 * SECOND, at=2.5).write()
+
+    def seconds(*arguments):
+        found = weights(*arguments, path)
+        return [round(weight / SECOND, 3) for weight in found.values()]
+
+    assert seconds("--by", "time") == [0.5, 1, 0.5]
+    assert seconds("--since", "2027-01-02T03:12:02.4Z") == [0.1]
+    assert seconds("--since", "2027-01-02T03:12:01Z", "--until", "2027-01-02T03:12:02Z") == [1]
+    assert weights("--by", "function,time", path, column="self_samples") == {"nap": 1}
+
+
+@pytest.mark.parametrize("name, pattern", [
+    ("new\nline", r"new\x0aline"), ("123", "123"), ("größe", "gr??e"), ("a*", r"a\*")])
+def test_a_name_can_be_given_back_as_a_filter(recording, name, pattern):
+    path = recording.task(name, 7).task("ab", 8).sample("f", 1, 7).sample("f", 2, 8).write()
+    assert weights("--process", pattern, path) == {"f": 1}
+
+
+def test_a_merged_file_reports_as_its_sources_do(tmp_path):
+    def tables(*arguments):
+        return {event["title"]: {row["name"]: row["self"] for row in event["rows"]}
+                for event in tacho_json("report", *arguments)["events"]}
+
+    def merge(name, *paths):
+        tacho("export", "--format", "perf", "-o", tmp_path / name, *paths)
+        return tmp_path / name
+
+    windows = [Recording(tmp_path / "store" / f"{i}.perf.data", start=10 * i, labels={"v": label})
+               .sample("f", 1 << i, at=1).sample("g", 1 << i, at=9)
+               for i, label in enumerate("ABBA")]
+    detail = Recording(tmp_path / "store" / "detail.perf.data", start=12, recording="detail",
+                       labels={"v": "C"}, events=["cpu-clock", "offcpu-time"])
+    detail.sample("f", 100, at=1).sample("g", 200, event="offcpu-time", at=2)
+    write_all([*windows, detail])
+
+    whole = merge("whole", tmp_path / "store")
+    twice = merge("twice", merge("part", *[each.path for each in windows[:3]], detail.path),
+                  windows[3].path)
+    late = merge("late", "--since", "2027-01-02T03:12:25Z", whole)
+
+    assert tables("--by", "label:v", whole)["cpu-clock in always"] == {"A": 18, "B": 12}
+    for question in ["--by", "label:v"], ["--label", "v=B"], ["--recording", "detail"]:
+        assert tables(*question, whole) == tables(*question, tmp_path / "store")
+        assert tables(*question, twice) == tables(*question, tmp_path / "store")
+    assert tables("--by", "label:v", late) == {"cpu-clock": {"B": 4, "A": 16}}
+    for path in whole, tmp_path / "store":
+        assert round(tacho_json("info", path)["duration_ns"] / SECOND) == 36
 
 
 def test_an_address_means_what_it_held_at_the_time(recording):
@@ -266,6 +319,10 @@ def test_diff(tmp_path):
         " +30.0    0.0%         -   30.0%     300ns  comes     app",
         " -20.0   40.0%      40ns   20.0%     200ns  shrinks   app"]
     assert "same event" in tacho("diff", before.path, other.path, status=1).stderr
+
+    both = Recording(tmp_path / "both", events=["cpu-clock", "cycles"])
+    both.sample("f").sample("f", event="cycles").write()
+    assert "cycles is left out, since only AFTER" in tacho("diff", before.path, both.path).stderr
 
 
 def peak_kb(*arguments):
