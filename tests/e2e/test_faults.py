@@ -96,8 +96,9 @@ def test_kill_9_a_hundred_times(daemons, spawn):
 def test_a_kill_at_any_batch_gives_jit_code_no_older_name(daemons, spawn, tmp_path):
     def names(size):
         (tmp_path / "cut").write_bytes(journal[:size])
-        rows = tacho_json("report", tmp_path / "cut")["events"][0]["rows"]
-        return Counter({row["name"]: row["self_samples"] for row in rows})
+        return Counter({row["name"]: row["self_samples"]
+                        for event in tacho_json("report", tmp_path / "cut")["events"]
+                        for row in event["rows"]})
 
     jit = spawn(WORKLOADS / "jit", "sh=read go", "line=fun_a", "burn=1300", "line=fun_b",
                 "burn=1300", stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
