@@ -89,3 +89,7 @@ uint64_t key_list_interval_left(const KeyList *list, uint64_t time) {
             left = MIN(left, key->interval - time % key->interval);
     return left;
 }
+
+uint64_t key_list_count_intervals(const KeyList *list, uint64_t span) {
+    return span / key_list_interval_left(list, 0);
+}

@@ -51,6 +51,9 @@ const char *key_name(const Key *key);
 /* How long after `time` all keys keep their values. */
 uint64_t key_list_interval_left(const KeyList *list, uint64_t time);
 
+/* How many of the shortest interval fit. */
+uint64_t key_list_count_intervals(const KeyList *list, uint64_t span);
+
 /* Whether each frame has a value of its own. For the other keys, the whole sample has one. */
 static inline bool key_is_per_frame(const Key *key) {
     return key->kind == KEY_FUNCTION || key->kind == KEY_BINARY;

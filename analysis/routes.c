@@ -37,25 +37,26 @@ static bool event_is_wanted(const char *pattern, const char *name, bool on_cpu) 
 static uint32_t scan_add_event(Scan *scan, TextId recording, const char *name, bool nanoseconds,
                                bool on_cpu) {
     Event event = {namer_add_text(scan->namer, name), recording, .nanoseconds = nanoseconds};
-    size_t i = 0;
+    uint64_t key = (uint64_t)event.recording << 32 | event.name;
 
-    while (i < scan->n_events &&
-           (scan->events[i].name != event.name || scan->events[i].recording != event.recording))
-        i++;
-    if (i == scan->n_events)
+    if (!u64map_get(&scan->event_numbers, key)) {
         *ARRAY_APPEND(scan->events, scan->n_events) = event;
+        u64map_put(&scan->event_numbers, key, scan->n_events);
+    }
+
+    uint32_t i = u64map_get(&scan->event_numbers, key) - 1;
     return event_is_wanted(scan->selection->event, name, on_cpu) ? i : NO_EVENT;
 }
 
 /* A merge adds "@RECORDING" to tell events apart, which the scan does by itself. Two events of one
  * recording may still have one name, and then they sampled the same work twice. `seen` counts each
  * name. */
-static char *event_distinct_name(Scan *scan, const PerfEvent *event, TextId recording,
-                                 U64Map *seen) {
-    _cleanup_free_ char *name = xstrdup(event->name ?: "[unknown]");
+static char *event_distinct_name(Scan *scan, const Source *source, size_t index, U64Map *seen) {
+    _cleanup_free_ char *name = xstrdup(source->header->events[index].name ?: "[unknown]");
+    TextId recording = source->current[index]->recording;
     char *at = strrchr(name, '@');
 
-    if (at && streq(at + 1, namer_text(scan->namer, recording)))
+    if (at && at[1] && u64map_get(&source->recordings, namer_add_text(scan->namer, at + 1)))
         *at = '\0';
 
     uint64_t key = (uint64_t)recording << 32 | namer_add_text(scan->namer, name);
@@ -72,7 +73,7 @@ Route *routes_make(Scan *scan, const Source *source) {
     for (size_t i = 0; i < header->n_events; i++) {
         const PerfEvent *event = &header->events[i];
         TextId recording = source->current[i]->recording;
-        _cleanup_free_ char *name = event_distinct_name(scan, event, recording, &seen);
+        _cleanup_free_ char *name = event_distinct_name(scan, source, i, &seen);
         bool on_cpu = is_clock(event) || strstr(name, "cycles");
 
         routes[i].state = event_state(name);

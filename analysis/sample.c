@@ -7,10 +7,12 @@
 #include "common/clock.h"
 #include "common/timespan.h"
 
-static Identity identity_of(Namer *namer, const json_t *members) {
-    const char *recording = json_string_value(json_object_get(members, "recording"));
+static Identity identity_of(Source *source, const json_t *members) {
+    const char *name = json_string_value(json_object_get(members, "recording"));
+    TextId recording = namer_add_text(source->namer, name);
 
-    return (Identity){.members = members, .recording = namer_add_text(namer, recording)};
+    u64map_put(&source->recordings, recording, true);
+    return (Identity){.members = members, .recording = recording};
 }
 
 void source_init(Source *source, const char *path, const PerfHeader *header, const Buffer *notes,
@@ -29,11 +31,12 @@ void source_init(Source *source, const char *path, const PerfHeader *header, con
         .current = NEW(Identity *, header->n_events),
     };
 
-    source->identities[0] = identity_of(namer, origins.first);
+    source->identities[0] = identity_of(source, origins.first);
     for (size_t i = 0; i < origins.n_later; i++)
-        source->identities[1 + i] = identity_of(namer, origins.later[i].identity);
+        source->identities[1 + i] = identity_of(source, origins.later[i].identity);
     for (size_t i = 0; i < header->n_events; i++)
         source->current[i] = source->identities;
+    source_advance(source, 0);
 }
 
 void source_done(Source *source) {
@@ -44,6 +47,7 @@ void source_done(Source *source) {
         u64map_done(&source->identities[i].labels);
     free(source->identities);
     free(source->current);
+    u64map_done(&source->recordings);
     origins_done(&source->origins);
 }
 

@@ -26,6 +26,7 @@ typedef struct Source {
     Origins origins;
     size_t n_origins_passed;
     Identity *identities; /* of the first origin and each later one */
+    U64Map recordings;    /* theirs */
     Identity **current;   /* for each event */
 } Source;
 

@@ -12,8 +12,8 @@
 #include "common/text.h"
 #include "common/timespan.h"
 
-/* A window or capture ends every wait within a day. */
-#define WAIT_MAX (31 * NSEC_PER_DAY)
+/* One wait can fill them all, so the size of a file sets no bound. */
+#define INTERVALS_MAX 100000
 
 /* One run. */
 typedef struct Pass {
@@ -31,6 +31,7 @@ static void pass_done(Pass *pass) {
 
 void scan_done(Scan *scan) {
     free(scan->events);
+    u64map_done(&scan->event_numbers);
     u64map_done(&scan->hosts);
 }
 
@@ -64,23 +65,32 @@ static void pass_deliver_wait(Pass *pass, Sample *sample, const Route *route, Ra
 static uint64_t sample_length(const Sample *sample) {
     bool waited = sample->state != STATE_RUNNING && sample->source->header->n_spans > 0;
 
-    return waited && sample->weight <= MIN(sample->time, WAIT_MAX) ? sample->weight : 0;
+    return waited && sample->weight <= sample->time ? sample->weight : 0;
 }
 
-static void pass_take_sample(Pass *pass, Sample *sample, const Route *route) {
+static int pass_take_sample(Pass *pass, Sample *sample, const Route *route, Error *error) {
     Scan *scan = pass->scan;
     Range time = {sample->time - sample_length(sample), sample->time};
 
     if (!selection_clip(scan->selection, &time) || !selection_takes(scan->selection, sample))
-        return;
+        return 0;
 
     scan->n_samples++;
     scan->first_time = MIN(scan->first_time, time.start);
     scan->last_time = MAX(scan->last_time, time.end);
-    if (time.start < time.end)
-        pass_deliver_wait(pass, sample, route, time);
-    else
+    if (time.start == time.end) {
         pass_deliver(pass, sample, route);
+        return 0;
+    }
+
+    if (key_list_count_intervals(pass->visitor->keys, scan->last_time - scan->first_time) >
+        INTERVALS_MAX)
+        return error_set(error, -ERANGE,
+                         "the waits spread over more than %d intervals; choose longer ones, or a "
+                         "span with --since and --until",
+                         INTERVALS_MAX);
+    pass_deliver_wait(pass, sample, route, time);
+    return 0;
 }
 
 static int pass_read_records(Pass *pass, Source *source, Reader *reader, Error *error) {
@@ -111,7 +121,8 @@ static int pass_read_records(Pass *pass, Source *source, Reader *reader, Error *
             .weight = record.sample.period,
             .time = source_time(source, time),
         };
-        pass_take_sample(pass, &sample, &routes[index]);
+        if ((r = pass_take_sample(pass, &sample, &routes[index], error)) < 0)
+            return r;
     }
 
     scan->n_lost += reader_totals(reader).n_lost;
@@ -121,7 +132,7 @@ static int pass_read_records(Pass *pass, Source *source, Reader *reader, Error *
 /* Windows follow each other, but a dump or an incident is made of them. */
 static void pass_check_overlap(Pass *pass, const Source *source) {
     const PerfHeader *header = source->header;
-    TextId recording = source->identities[0].recording;
+    TextId recording = source->current[0]->recording;
     uint32_t versions = 0;
 
     if (pass->overlap_told || !header->host.boot_id || recording == TEXT_NONE)
@@ -225,7 +236,7 @@ int scan_run(Scan *scan, const ScanVisitor *visitor, Error *error) {
             scan->progress(i + 1, n);
         if (r >= 0)
             continue;
-        if (++scan->n_unreadable == n)
+        if (r == -ERANGE || ++scan->n_unreadable == n)
             return r;
         if (scan->n_runs == 1)
             log_warning("%s; going on without it", error->message);

@@ -36,6 +36,7 @@ typedef struct Scan {
     /* An event keeps its index from run to run, and may have no samples. */
     Event *events;
     size_t n_events;
+    U64Map event_numbers; /* by recording and name, counted from 1 */
     unsigned n_runs;
     uint64_t fields; /* the PERF_SAMPLE_* that any of them has */
 

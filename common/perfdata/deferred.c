@@ -22,13 +22,6 @@ typedef struct Ticket {
     uint16_t count_at, cookie_at; /* offsets in the sample */
 } Ticket;
 
-/* The user frames for the samples that have this cookie. */
-typedef struct Frames {
-    uint64_t cookie;
-    const uint64_t *addresses;
-    size_t n;
-} Frames;
-
 static uint64_t attr_flag(unsigned number) {
     return UINT64_C(1) << (HOST_IS_BIG_ENDIAN ? 63 - number : number);
 }
@@ -41,49 +34,23 @@ bool deferred_claim_attr(struct perf_event_attr *attr) {
     return flags & ours;
 }
 
-static void put_joined(Buffer *out, const Ticket *ticket, const struct perf_event_header *sample,
-                       const Frames *frames) {
-    size_t n = frames->cookie == ticket->cookie ? frames->n : 0, after = ticket->cookie_at + WORD;
-
-    buffer_put(out, ticket, sizeof(*ticket));
-    size_t start = out->size;
-
-    n = MIN(n, (UINT16_MAX - sample->size) / WORD);
-    buffer_put(out, sample, ticket->cookie_at - WORD);
-    if (n > 0)
-        buffer_put_u64(out, PERF_CONTEXT_USER);
-    buffer_put(out, frames->addresses, n * WORD);
-    buffer_put(out, (const char *)sample + after, sample->size - after);
-
-    ((struct perf_event_header *)(out->data + start))->size = out->size - start;
-    *(uint64_t *)(out->data + start + ticket->count_at) += n + (n > 0) - 2;
-    buffer_put_zeros(out, -out->size % WORD);
-}
-
-static void deferred_release(Deferred *deferred, Buffer *held, const Frames *frames) {
-    for (size_t at = 0; at < held->size;) {
-        const Ticket *ticket = (const void *)(held->data + at);
-        const struct perf_event_header *sample = (const void *)(ticket + 1);
-
-        put_joined(&deferred->ready, ticket, sample, frames);
-        at += sizeof(*ticket) + ALIGN_TO((size_t)sample->size, WORD);
-    }
-    deferred->n_bytes -= held->size;
+static void deferred_release(Deferred *deferred, Buffer *held) {
+    buffer_put(&deferred->ready, held->data, held->size);
     buffer_done(held);
     free(held);
 }
 
-static void deferred_release_thread(Deferred *deferred, uint32_t tid, const Frames *frames) {
+static void deferred_release_thread(Deferred *deferred, uint32_t tid) {
     Buffer *held = u64map_get_pointer(&deferred->held, tid);
 
     u64map_remove(&deferred->held, tid);
     if (held)
-        deferred_release(deferred, held, frames);
+        deferred_release(deferred, held);
 }
 
 bool deferred_end(Deferred *deferred) {
     U64MAP_FOREACH(entry, &deferred->held)
-        deferred_release(deferred, entry->pointer, &(Frames){});
+        deferred_release(deferred, entry->pointer);
     u64map_done(&deferred->held);
     return deferred->ready.size > 0;
 }
@@ -111,44 +78,66 @@ static bool deferred_hold(Deferred *deferred, const struct perf_event_header *by
     return true;
 }
 
-static Frames frames_decode(const struct perf_event_header *bytes) {
+static void deferred_read_frames(Deferred *deferred, const struct perf_event_header *bytes) {
     Cursor in = {.at = (const uint8_t *)(bytes + 1), .left = bytes->size - sizeof(*bytes)};
-    uint64_t cookie = cursor_u64(&in), n = cursor_u64(&in);
 
-    return (Frames){cookie, (const uint64_t *)in.at, n <= in.left / WORD ? n : 0};
+    deferred->cookie = cursor_u64(&in);
+    uint64_t n = cursor_u64(&in);
+    if (n <= in.left / WORD)
+        buffer_put(&deferred->frames, in.at, n * WORD);
 }
 
 bool deferred_add(Deferred *deferred, const struct perf_event_header *bytes, const Record *record,
                   size_t event) {
+    bool has_frames = record->type == RECORD_CALLCHAIN_DEFERRED;
+
     if (record->type == PERF_RECORD_SAMPLE)
         return deferred_hold(deferred, bytes, record, event);
+    if (has_frames)
+        deferred_read_frames(deferred, bytes);
+    if (has_frames || record->type == PERF_RECORD_EXIT)
+        deferred_release_thread(deferred, record->tid);
+    return has_frames;
+}
 
-    if (record->type == RECORD_CALLCHAIN_DEFERRED) {
-        Frames frames = frames_decode(bytes);
+static void deferred_join(Deferred *deferred, const Ticket *ticket,
+                          const struct perf_event_header *sample) {
+    size_t n = deferred->cookie == ticket->cookie ? deferred->frames.size / WORD : 0;
+    size_t after = ticket->cookie_at + WORD;
+    Buffer *out = &deferred->joined;
 
-        deferred_release_thread(deferred, record->tid, &frames);
-        return true;
-    }
-    if (record->type == PERF_RECORD_EXIT)
-        deferred_release_thread(deferred, record->tid, &(Frames){});
-    return false;
+    n = MIN(n, (UINT16_MAX - sample->size) / WORD);
+    out->size = 0;
+    buffer_put(out, sample, ticket->cookie_at - WORD);
+    if (n > 0)
+        buffer_put_u64(out, PERF_CONTEXT_USER);
+    buffer_put(out, deferred->frames.data, n * WORD);
+    buffer_put(out, (const char *)sample + after, sample->size - after);
+
+    ((struct perf_event_header *)out->data)->size = out->size;
+    *(uint64_t *)(out->data + ticket->count_at) += n + (n > 0) - 2;
 }
 
 const struct perf_event_header *deferred_take(Deferred *deferred, size_t *ret_event) {
     if (deferred->ready_at == deferred->ready.size) {
-        deferred->ready_at = deferred->ready.size = 0;
+        deferred->ready_at = deferred->ready.size = deferred->frames.size = 0;
         return nullptr;
     }
 
     const Ticket *ticket = (const void *)(deferred->ready.data + deferred->ready_at);
     const struct perf_event_header *sample = (const void *)(ticket + 1);
+    size_t size = sizeof(*ticket) + ALIGN_TO((size_t)sample->size, WORD);
 
-    deferred->ready_at += sizeof(*ticket) + ALIGN_TO((size_t)sample->size, WORD);
+    deferred->ready_at += size;
+    deferred->n_bytes -= size;
+    deferred_join(deferred, ticket, sample);
     *ret_event = ticket->event;
-    return sample;
+    return (const void *)deferred->joined.data;
 }
 
 void deferred_done(Deferred *deferred) {
     deferred_end(deferred);
     buffer_done(&deferred->ready);
+    buffer_done(&deferred->frames);
+    buffer_done(&deferred->joined);
 }

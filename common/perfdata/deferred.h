@@ -10,9 +10,15 @@
 /* All zeros holds nothing. */
 typedef struct Deferred {
     U64Map held; /* a Buffer for each tid */
-    size_t n_bytes;
     Buffer ready;
     size_t ready_at;
+    size_t n_bytes; /* of both */
+
+    /* The user frames for those that are ready and have this cookie. */
+    Buffer frames;
+    uint64_t cookie;
+
+    Buffer joined;
 } Deferred;
 
 /* Returns whether the event deferred its chains, and makes it say that it did not. */
@@ -26,7 +32,7 @@ bool deferred_add(Deferred *deferred, const struct perf_event_header *bytes, con
 /* Gives up on the frames of all that is held. Returns whether there was anything. */
 bool deferred_end(Deferred *deferred);
 
-/* The next finished sample, or nullptr. It lasts until the next call of the above. */
+/* The next finished sample, or nullptr. It lasts until the next call. */
 const struct perf_event_header *deferred_take(Deferred *deferred, size_t *ret_event);
 
 void deferred_done(Deferred *deferred);

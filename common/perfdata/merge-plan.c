@@ -137,12 +137,14 @@ static int plan_check_host(const Plan *plan, const char *path, const PerfHeader 
                      plan->model_path, path, why);
 }
 
+/* In a merged file, the first event is of the longest recording. */
 static char *notes_recording_name(const Buffer *notes) {
-    _cleanup_(origins_done) Origins origins = origins_load(notes, 0);
+    _cleanup_(origins_done) Origins origins = origins_load(notes, 1);
+    const json_t *identity = origins_find(&origins, 0, 0);
 
-    if (!origins.first)
+    if (!identity)
         return nullptr;
-    return xstrdup(json_string_value(json_object_get(origins.first, "recording")) ?: "");
+    return xstrdup(json_string_value(json_object_get(identity, "recording")) ?: "");
 }
 
 static void source_describe(Source *source, const Reader *reader) {

@@ -29,7 +29,7 @@ typedef struct Merge {
     Ledger ledger;
     PathNames *paths;
     NoteMerger notes;
-    OriginTrail origins;
+    Origins origins;
 
     Buffer records, packed;
     ZSTD_CCtx *packer;
@@ -42,7 +42,7 @@ static void merge_done(Merge *merge) {
     ledger_done(&merge->ledger);
     path_names_done(&merge->paths);
     note_merger_done(&merge->notes);
-    origin_trail_done(&merge->origins);
+    origins_done(&merge->origins);
     buffer_done(&merge->records);
     buffer_done(&merge->packed);
     ZSTD_freeCCtx(merge->packer);
@@ -78,7 +78,10 @@ static void merge_end_round(Merge *merge) {
 
     if (merge->packer)
         packer_put(merge->packer, &merge->records, out);
-    records_put_round(out);
+
+    /* This is a promise that nothing much older follows. */
+    if (!reader_holds_back(merge->plan->model))
+        records_put_round(out);
     writer_put(&merge->writer, out->data, out->size);
     merge->records.size = merge->packed.size = 0;
 }
@@ -140,7 +143,7 @@ static void merge_copy(Merge *merge, const Input *input) {
                &merge->plan->ids[input->source->first_id + input->event], sizeof(uint64_t));
 
     if (is_sample) {
-        if (merge->result.n_samples++ == 0)
+        if (merge->result.n_samples++ == 0 || record->time < merge->header->first_sample)
             merge->header->first_sample = record->time;
         merge->header->last_sample = MAX(merge->header->last_sample, record->time);
     }
@@ -186,25 +189,20 @@ static void merge_add_origin(Merge *merge, const Source *source, Origin origin) 
     if (!origin.identity || origin.time > source->last_sample)
         return;
     origin.event = merge->plan->ids[source->first_id + origin.event] - 1;
-    origin_trail_add(&merge->origins, &origin, &merge->notes.pending);
+    origins_add(&merge->origins, origin);
 }
 
-/* The sources of one event do not overlap, so they are closed in time order. */
 static void merge_add_origins(Merge *merge, const Source *source) {
     _cleanup_(origins_done) Origins origins =
         origins_load(reader_notes(source->reader), source->n_events);
-    _cleanup_free_ json_t **opening = NEW(json_t *, source->n_events);
-    size_t next = 0;
+    uint64_t start = source->first_sample;
 
     merge->origins.first = merge->origins.first ?: json_incref(origins.first);
-    for (; next < origins.n_later && origins.later[next].time <= source->first_sample; next++)
-        opening[origins.later[next].event] = origins.later[next].identity;
-
     for (size_t i = 0; i < source->n_events && source->last_sample > 0; i++)
-        merge_add_origin(merge, source,
-                         (Origin){source->first_sample, i, opening[i] ?: origins.first});
-    for (; next < origins.n_later; next++)
-        merge_add_origin(merge, source, origins.later[next]);
+        merge_add_origin(merge, source, (Origin){start, i, origins_find(&origins, i, start)});
+    for (size_t i = 0; i < origins.n_later; i++)
+        if (origins.later[i].time > start)
+            merge_add_origin(merge, source, origins.later[i]);
 }
 
 static void merge_close(Merge *merge, Input *input, uint64_t last_time) {
@@ -346,6 +344,7 @@ int merge_run(Plan *plan, int out_fd, FinishResult *ret, Error *error) {
         merge_report_gaps(merge.header, options);
 
     header = merge_header(&merge);
+    origins_put(&merge.origins, &merge.notes.pending);
     note_merger_add(&merge.notes, options->notes, 0, UINT64_MAX, false);
     r = writer_end(&merge.writer, &header, note_merger_finish(&merge.notes, &header), &merge.result,
                    error);

@@ -2,9 +2,25 @@
 
 #include "common/alloc.h"
 #include "common/text.h"
+#include "common/u64map.h"
 
 static int origin_compare(const void *a, const void *b) {
     return CMP(((const Origin *)a)->time, ((const Origin *)b)->time);
+}
+
+static void origins_sort(Origins *origins) {
+    if (origins->n_later > 0)
+        qsort(origins->later, origins->n_later, sizeof(Origin), origin_compare);
+}
+
+void origins_add(Origins *origins, Origin origin) {
+    json_t *previous =
+        origins->n_later > 0 ? origins->later[origins->n_later - 1].identity : nullptr;
+
+    /* Thousands of windows mostly say the same. */
+    origin.identity =
+        json_incref(json_equal(previous, origin.identity) ? previous : origin.identity);
+    *ARRAY_APPEND(origins->later, origins->n_later) = origin;
 }
 
 Origins origins_load(const Buffer *notes, size_t n_events) {
@@ -20,11 +36,9 @@ Origins origins_load(const Buffer *notes, size_t n_events) {
         _cleanup_json_ json_t *identity = note_to_json(&note);
         uint64_t event = json_integer_value(json_object_get(identity, "event"));
         if (identity && event < n_events)
-            *ARRAY_APPEND(origins.later, origins.n_later) =
-                (Origin){note.time, event, TAKE_PTR(identity)};
+            origins_add(&origins, (Origin){note.time, event, identity});
     }
-    if (origins.n_later > 0)
-        qsort(origins.later, origins.n_later, sizeof(Origin), origin_compare);
+    origins_sort(&origins);
     return origins;
 }
 
@@ -35,26 +49,34 @@ void origins_done(Origins *origins) {
     json_decref(origins->first);
 }
 
+json_t *origins_find(const Origins *origins, size_t event, uint64_t time) {
+    json_t *found = origins->first;
+
+    for (size_t i = 0; i < origins->n_later && origins->later[i].time <= time; i++)
+        if (origins->later[i].event == event)
+            found = origins->later[i].identity;
+    return found;
+}
+
 static json_t *identity_describe(const json_t *identity, size_t event) {
     return must_allocate(json_pack("{sI sO? sO?}", "event", (json_int_t)event, "recording",
                                    json_object_get(identity, "recording"), "labels",
                                    json_object_get(identity, "labels")));
 }
 
-void origin_trail_add(OriginTrail *trail, const Origin *origin, Buffer *notes) {
-    json_t *latest = u64map_get_pointer(&trail->latest, origin->event);
-    _cleanup_json_ json_t *before = latest ?: identity_describe(trail->first, origin->event);
-    json_t *now = identity_describe(origin->identity, origin->event);
+void origins_put(Origins *origins, Buffer *notes) {
+    _cleanup_(u64map_done) U64Map latest = {};
 
-    /* Even before its first sample, an event must not pass for one of another recording. */
-    if (!json_equal(before, now))
-        note_put_json(notes, NOTE_ORIGIN, latest ? origin->time : 0, now);
-    u64map_put_pointer(&trail->latest, origin->event, now);
-}
+    origins_sort(origins);
+    for (size_t i = 0; i < origins->n_later; i++) {
+        const Origin *origin = &origins->later[i];
+        const json_t *earlier = u64map_get_pointer(&latest, origin->event);
+        _cleanup_json_ json_t *before = identity_describe(earlier ?: origins->first, origin->event);
+        _cleanup_json_ json_t *now = identity_describe(origin->identity, origin->event);
 
-void origin_trail_done(OriginTrail *trail) {
-    U64MAP_FOREACH(entry, &trail->latest)
-        json_decref(entry->pointer);
-    u64map_done(&trail->latest);
-    json_decref(trail->first);
+        /* Even before its first sample, an event must not pass for one of another recording. */
+        if (!json_equal(before, now))
+            note_put_json(notes, NOTE_ORIGIN, earlier ? origin->time : 0, now);
+        u64map_put_pointer(&latest, origin->event, origin->identity);
+    }
 }

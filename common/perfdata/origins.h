@@ -4,7 +4,6 @@
  * for all its samples, except where a merge has left a NOTE_ORIGIN. */
 
 #include "common/perfdata/notes.h"
-#include "common/u64map.h"
 
 typedef struct Origin {
     uint64_t time; /* from which it holds, until the event's next */
@@ -12,21 +11,22 @@ typedef struct Origin {
     json_t *identity; /* has "recording" and "labels" */
 } Origin;
 
+/* All zeros is none. */
 typedef struct Origins {
     json_t *first; /* nullptr if the file does not say */
-    Origin *later; /* in time order */
+    Origin *later;
     size_t n_later;
 } Origins;
 
+/* They come in time order. */
 Origins origins_load(const Buffer *notes, size_t n_events);
 void origins_done(Origins *origins);
 
-/* What a merge has said so far. All zeros is nothing. */
-typedef struct OriginTrail {
-    json_t *first;
-    U64Map latest; /* by event */
-} OriginTrail;
+/* The identity of an event's samples at that time. */
+json_t *origins_find(const Origins *origins, size_t event, uint64_t time);
 
-/* Appends a NOTE_ORIGIN if this is news. For each event, call it in time order. */
-void origin_trail_add(OriginTrail *trail, const Origin *origin, Buffer *notes);
-void origin_trail_done(OriginTrail *trail);
+/* In any order. Takes a reference of its own. */
+void origins_add(Origins *origins, Origin origin);
+
+/* Appends a NOTE_ORIGIN for each that changes anything. */
+void origins_put(Origins *origins, Buffer *notes);

@@ -187,6 +187,10 @@ const char *reader_damage(const Reader *reader) {
     return reader->file.damage;
 }
 
+bool reader_holds_back(const Reader *reader) {
+    return reader->deferred.n_bytes > 0;
+}
+
 ReaderTotals reader_totals(const Reader *reader) {
     ReaderTotals totals = reader->totals;
 

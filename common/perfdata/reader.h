@@ -35,6 +35,9 @@ const char *reader_damage(const Reader *reader);
 int reader_next_stored(Reader *reader, Record *ret, size_t *ret_event,
                        const struct perf_event_header **ret_bytes, Error *error);
 
+/* Whether samples are still to come that are older than the records returned. */
+bool reader_holds_back(const Reader *reader);
+
 /* Of the records returned so far. */
 typedef struct ReaderTotals {
     uint64_t n_samples; /* records, whatever each has read */

@@ -176,6 +176,9 @@ def test_a_wait_counts_where_it_lasted(tmp_path):
     assert seconds("--since", "2027-01-02T03:12:01Z", "--until", "2027-01-02T03:12:02Z") == [1]
     assert weights("--by", "function,time", path, column="self_samples") == {"nap": 1}
 
+    recording.sample("main nap", 200 * SECOND, at=300).write()
+    assert "longer" in tacho("report", "--by", "time:1ms", path, status=1).stderr
+
 
 @pytest.mark.parametrize("name, pattern", [
     ("new\nline", r"new\x0aline"), ("123", "123"), ("größe", "gr??e"), ("a*", r"a\*")])
@@ -199,20 +202,26 @@ def test_a_merged_file_reports_as_its_sources_do(tmp_path):
     detail = Recording(tmp_path / "store" / "detail.perf.data", start=12, recording="detail",
                        labels={"v": "C"}, events=["cpu-clock", "offcpu-time"])
     detail.sample("f", 100, at=1).sample("g", 200, event="offcpu-time", at=2)
-    write_all([*windows, detail])
+    detail.time += 15 * SECOND
+    detail.task("outlasts its samples")
+    other = Recording(tmp_path / "store" / "other.perf.data", start=16, recording="other",
+                      events=detail.events)
+    other.sample("f", 400, at=1).sample("g", 1, event="offcpu-time")
+    write_all([*windows, detail, other])
 
     whole = merge("whole", tmp_path / "store")
-    twice = merge("twice", merge("part", *[each.path for each in windows[:3]], detail.path),
-                  windows[3].path)
+    twice = merge("twice", merge("part", *[each.path for each in (*windows[1:3], detail, other)]),
+                  windows[0].path, windows[3].path)
     late = merge("late", "--since", "2027-01-02T03:12:25Z", whole)
 
     assert tables("--by", "label:v", whole)["cpu-clock in always"] == {"A": 18, "B": 12}
+    assert next(iter(tables(whole))) == "cpu-clock in always"
     for question in ["--by", "label:v"], ["--label", "v=B"], ["--recording", "detail"]:
         assert tables(*question, whole) == tables(*question, tmp_path / "store")
         assert tables(*question, twice) == tables(*question, tmp_path / "store")
     assert tables("--by", "label:v", late) == {"cpu-clock": {"B": 4, "A": 16}}
     for path in whole, tmp_path / "store":
-        assert round(tacho_json("info", path)["duration_ns"] / SECOND) == 36
+        assert round(tacho_json("info", path)["duration_ns"] / SECOND) == 37
 
 
 def test_an_address_means_what_it_held_at_the_time(recording):
