@@ -82,9 +82,11 @@ static int analysis_take(Analysis *analysis, int option, const char *value, Erro
         selection->event = value;
         return 0;
     case OPTION_SINCE:
-        return timestamp_parse(value, clock_wall(), &selection->since_wall, error);
+        analysis->since = value;
+        return 0;
     case OPTION_UNTIL:
-        return timestamp_parse(value, clock_wall(), &selection->until_wall, error);
+        analysis->until = value;
+        return 0;
     case OPTION_DEBUG_DIR:
         if (stat(value, &st) < 0 || !S_ISDIR(st.st_mode))
             return error_set(error, -ENOTDIR, "'%s' is not a folder", value);
@@ -112,7 +114,7 @@ int analysis_getopt(Analysis *analysis, int argc, char **argv, const char *lette
                     const struct option *own) {
     _cleanup_free_ char *all_letters = xasprintf(":e:%s", letters);
     _cleanup_free_ struct option *all = options_join(own);
-    const Selection *selection = &analysis->selection;
+    Selection *selection = &analysis->selection;
     Error error;
 
     for (int option; (option = getopt_long(argc, argv, all_letters, all, nullptr)) >= 0;) {
@@ -132,8 +134,9 @@ int analysis_getopt(Analysis *analysis, int argc, char **argv, const char *lette
         }
     }
 
-    if (selection->until_wall && selection->until_wall <= selection->since_wall) {
-        command_misused(argv[0], "--until must be later than --since");
+    if (timestamp_parse_range(analysis->since, analysis->until, clock_wall(),
+                              &selection->since_wall, &selection->until_wall, &error) < 0) {
+        command_misused(argv[0], "%s", error.message);
         return '?';
     }
     return -1;

@@ -11,6 +11,7 @@
 
 typedef struct Analysis {
     Selection selection;
+    const char *since, *until;
     char **debug_folders;
 
     /* Made by the first analysis_add_scan(). */

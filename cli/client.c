@@ -52,27 +52,35 @@ int client_refuse_arguments(int argc, char **argv) {
     return -1;
 }
 
-static int take_time(json_t *parameters, const char *name, const char *text, const char *command) {
-    uint64_t wall;
-    Error error;
+int client_take_span_option(Client *client, json_t *parameters, int option, char **argv,
+                            const char *help) {
+    const char *name = option == 's' ? "since" : option == 'u' ? "until" : "recording";
 
-    if (timestamp_parse(text, clock_wall(), &wall, &error) < 0)
-        return command_misused(command, "--%s: %s", name, error.message);
+    if (option != 's' && option != 'u' && option != 'r')
+        return client_take_option(client, option, argv, help);
 
-    json_object_set_new(
-        parameters, name,
-        json_sprintf("@%" PRIu64 ".%09" PRIu64, wall / NSEC_PER_SEC, wall % NSEC_PER_SEC));
+    json_object_set_new(parameters, name, text_to_json(optarg));
     return -1;
 }
 
-int client_take_span_option(Client *client, json_t *parameters, int option, char **argv,
-                            const char *help) {
-    if (option == 's' || option == 'u')
-        return take_time(parameters, option == 's' ? "since" : "until", optarg, argv[0]);
-    if (option != 'r')
-        return client_take_option(client, option, argv, help);
+static void replace_time(json_t *parameters, const char *name, uint64_t wall) {
+    if (json_object_get(parameters, name))
+        json_object_set_new(
+            parameters, name,
+            json_sprintf("@%" PRIu64 ".%09" PRIu64, wall / NSEC_PER_SEC, wall % NSEC_PER_SEC));
+}
 
-    json_object_set_new(parameters, "recording", text_to_json(optarg));
+int client_resolve_span(json_t *parameters, const char *command) {
+    const char *since = json_string_value(json_object_get(parameters, "since"));
+    const char *until = json_string_value(json_object_get(parameters, "until"));
+    uint64_t since_wall = 0, until_wall = 0;
+    Error error;
+
+    if (timestamp_parse_range(since, until, clock_wall(), &since_wall, &until_wall, &error) < 0)
+        return command_misused(command, "%s", error.message);
+
+    replace_time(parameters, "since", since_wall);
+    replace_time(parameters, "until", until_wall);
     return -1;
 }
 

@@ -46,6 +46,9 @@ int client_refuse_arguments(int argc, char **argv);
 int client_take_span_option(Client *client, json_t *parameters, int option, char **argv,
                             const char *help);
 
+/* After the last option. Local times are the client's, so the daemon gets them as Unix times. */
+int client_resolve_span(json_t *parameters, const char *command);
+
 /* Calls a method and asks for all its replies. `parameters` may be nullptr, and `fd` -1. */
 int client_send(Client *client, const char *method, json_t *parameters, int fd, Error *error);
 

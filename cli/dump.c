@@ -48,7 +48,8 @@ static int dump_parse(Client *client, json_t *parameters, const char **path, int
         else
             status = client_take_span_option(client, parameters, c, argv, help);
 
-    if (status >= 0 || (status = client_refuse_arguments(argc, argv)) >= 0)
+    if (status >= 0 || (status = client_refuse_arguments(argc, argv)) >= 0 ||
+        (status = client_resolve_span(parameters, argv[0])) >= 0)
         return status;
     if (!json_object_get(parameters, "since"))
         return command_misused(argv[0], "say where to start with --since WHEN");

@@ -21,7 +21,9 @@ static int list_parse(Client *client, json_t *parameters, int argc, char **argv)
 
     for (int c; status < 0 && (c = getopt_long(argc, argv, ":h", options, nullptr)) >= 0;)
         status = client_take_span_option(client, parameters, c, argv, help);
-    return status >= 0 ? status : client_refuse_arguments(argc, argv);
+    if (status >= 0 || (status = client_refuse_arguments(argc, argv)) >= 0)
+        return status;
+    return client_resolve_span(parameters, argv[0]);
 }
 
 static int list_fetch(Client *client, json_t *parameters, json_t *windows, Error *error) {

@@ -23,6 +23,7 @@ typedef struct Arguments {
     TopdownOptions options;
     uint64_t duration;
     bool json;
+    const char *since, *until;
 } Arguments;
 
 static void arguments_done(Arguments *arguments) {
@@ -80,9 +81,11 @@ static int take_option(Arguments *arguments, int option, Error *error) {
     case 'M':
         return sampling_set(&arguments->sampling.sampling, "Metric", optarg, error);
     case OPTION_SINCE:
-        return timestamp_parse(optarg, clock_wall(), &options->since_wall, error);
+        arguments->since = optarg;
+        return 0;
     case OPTION_UNTIL:
-        return timestamp_parse(optarg, clock_wall(), &options->until_wall, error);
+        arguments->until = optarg;
+        return 0;
     case OPTION_BY:
         r = value_parse_choice(optarg, topdown_by_names, error);
         options->by = MAX(r, 0);
@@ -101,10 +104,8 @@ static int check_arguments(Arguments *arguments, bool has_files, Error *error) {
         return error_set(error, -EINVAL, "give either -d TIME or files");
     if (has_files && (arguments->sampling.settings || sampling->metrics))
         return error_set(error, -EINVAL, "what to count is chosen when recording, or with -d");
-    if (!has_files && (options->since_wall || options->until_wall))
+    if (!has_files && (arguments->since || arguments->until))
         return error_set(error, -EINVAL, "--since and --until are for files");
-    if (options->until_wall && options->since_wall >= options->until_wall)
-        return error_set(error, -EINVAL, "--since must come before --until");
     if (sampling->events || sampling->frequency || sampling->period || sampling->off_cpu)
         return error_set(error, -EINVAL, "nothing is sampled here; use 'tacho record --topdown'");
     if (options->interval > 0 && options->by > TOPDOWN_BY_INTERVAL)
@@ -113,7 +114,8 @@ static int check_arguments(Arguments *arguments, bool has_files, Error *error) {
 
     if (options->interval > 0)
         options->by = TOPDOWN_BY_INTERVAL;
-    return 0;
+    return timestamp_parse_range(arguments->since, arguments->until, clock_wall(),
+                                 &options->since_wall, &options->until_wall, error);
 }
 
 /* Returns false if a signal came first. */

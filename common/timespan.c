@@ -8,6 +8,11 @@
 #include "common/number.h"
 #include "common/text.h"
 
+#define DIGITS "0123456789"
+
+/* A number of seconds that is more likely a Unix time than a span. */
+#define UNIX_TIME_MIN (1000000000 * NSEC_PER_SEC)
+
 #define NSEC_PER_YEAR (NSEC_PER_DAY * 1461 / 4)
 
 /* Keeps the sum of a few times and spans far from overflow. */
@@ -101,7 +106,7 @@ const char *timespan_format(uint64_t span, char buffer[static TIME_TEXT_MAX]) {
 typedef struct Calendar {
     struct tm tm;
     uint64_t nanoseconds;
-    bool has_date, has_zone;
+    bool has_date, has_year, has_zone;
     long offset; /* seconds east of UTC */
 } Calendar;
 
@@ -120,12 +125,22 @@ static bool calendar_scan(Calendar *calendar, const char **text, const char *for
 static bool calendar_scan_date(Calendar *calendar, const char **text) {
     /* Not 01/02/2027: the world disagrees on which of those is the month. */
     static const char *const formats[] = {
-        "%Y-%m-%d", "%Y/%m/%d", "%a %Y-%m-%d", "%d %b %Y", "%b %d, %Y", "today",
+        "%Y-%m-%d", "%Y/%m/%d", "%a %Y-%m-%d", "%d %b %Y", "%b %d, %Y", "%a, %d %b %Y", "today",
     };
 
+    calendar->has_year = true;
     for (size_t i = 0; i < ELEMENTSOF(formats); i++)
         if (calendar_scan(calendar, text, formats[i]))
             return true;
+
+    if (strspn(*text, DIGITS) == 8 && calendar_scan(calendar, text, "%Y%m%d"))
+        return true;
+
+    /* As the journal writes it. */
+    if (calendar_scan(calendar, text, "%b %d")) {
+        calendar->has_year = false;
+        return true;
+    }
 
     if (!calendar_scan(calendar, text, "yesterday"))
         return false;
@@ -137,7 +152,10 @@ static bool calendar_scan_date(Calendar *calendar, const char **text) {
 static bool calendar_scan_clock(Calendar *calendar, const char **text) {
     Decimal fraction;
 
-    if (!calendar_scan(calendar, text, "%H:%M:%S"))
+    /* The second is how the store names its windows. */
+    if (!calendar_scan(calendar, text, "%H:%M:%S") &&
+        !(calendar->has_date && strspn(*text, DIGITS) == 6 &&
+          calendar_scan(calendar, text, "%H%M%S")))
         return calendar_scan(calendar, text, "%H:%M");
     if (**text == '.' && decimal_scan(text, &fraction) >= 0)
         calendar->nanoseconds = fraction.billionths;
@@ -194,9 +212,11 @@ static int calendar_to_wall(Calendar *calendar, const char *text, uint64_t now_w
     time_t instants[2];
     size_t n = calendar_instants(calendar, instants);
 
-    /* Just after midnight, 23:50 is yesterday's. */
-    if (!calendar->has_date && n > 0 && instants[0] > (time_t)(now_wall / NSEC_PER_SEC)) {
-        calendar->tm.tm_mday--;
+    /* Just after midnight, 23:50 is yesterday's; and so for the new year. */
+    if (!(calendar->has_date && calendar->has_year) && n > 0 &&
+        instants[0] > (time_t)(now_wall / NSEC_PER_SEC)) {
+        calendar->tm.tm_year -= calendar->has_date;
+        calendar->tm.tm_mday -= !calendar->has_date;
         timegm(&calendar->tm);
         n = calendar_instants(calendar, instants);
     }
@@ -236,6 +256,10 @@ int timestamp_parse(const char *text, uint64_t now_wall, uint64_t *ret_wall, Err
         return timespan_parse(words + 1, ret_wall, error);
 
     int r = ago_parse(words, &span, error);
+    if (r >= 0 && span >= UNIX_TIME_MIN && !words[strspn(words, DIGITS ".")])
+        return error_set(error, -ERANGE,
+                         "'%.100s' would be seconds ago; write a Unix time as @%.100s", words,
+                         words);
     if (r >= 0 && span >= now_wall)
         return error_set(error, -ERANGE, "'%.100s' ago is before 1970", words);
     if (r >= 0)
@@ -250,6 +274,35 @@ int timestamp_parse(const char *text, uint64_t now_wall, uint64_t *ret_wall, Err
                          "2027-01-31 03:12) or 2027-01-31T03:12:00Z",
                          text);
     return calendar_to_wall(&calendar, text, now_wall, ret_wall, error);
+}
+
+/* "--since 18:20 --until 18:24" at 18:22 does not end yesterday. */
+static void range_move_end(const char *until, uint64_t since_wall, uint64_t *until_wall) {
+    _cleanup_free_ char *lower = text_lower(until);
+    uint64_t horizon = since_wall + NSEC_PER_DAY / 2, wall;
+    Calendar calendar;
+
+    if (calendar_parse(text_strip(lower), horizon, &calendar) && !calendar.has_date &&
+        calendar_to_wall(&calendar, until, horizon, &wall, nullptr) >= 0 && wall > since_wall)
+        *until_wall = wall;
+}
+
+int timestamp_parse_range(const char *since, const char *until, uint64_t now_wall,
+                          uint64_t *since_wall, uint64_t *until_wall, Error *error) {
+    char start[TIME_TEXT_MAX], end[TIME_TEXT_MAX];
+
+    int r = since ? timestamp_parse(since, now_wall, since_wall, error) : 0;
+    if (r >= 0 && until)
+        r = timestamp_parse(until, now_wall, until_wall, error);
+    if (r < 0 || !since || !until)
+        return r;
+
+    if (*until_wall <= *since_wall)
+        range_move_end(until, *since_wall, until_wall);
+    if (*until_wall <= *since_wall)
+        return error_set(error, -EINVAL, "the span starts at %s, not before its end at %s",
+                         timestamp_format(*since_wall, start), timestamp_format(*until_wall, end));
+    return 0;
 }
 
 const char *timestamp_format(uint64_t wall, char buffer[static TIME_TEXT_MAX]) {

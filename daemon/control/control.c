@@ -40,11 +40,9 @@ bool control_parse_span(VarlinkCall *call, const json_t *parameters, uint64_t *s
                         uint64_t *until_wall) {
     const char *since = parameter_text(parameters, "since");
     const char *until = parameter_text(parameters, "until");
-    uint64_t now = clock_wall();
     Error error;
 
-    if ((since && timestamp_parse(since, now, since_wall, &error) < 0) ||
-        (until && timestamp_parse(until, now, until_wall, &error) < 0)) {
+    if (timestamp_parse_range(since, until, clock_wall(), since_wall, until_wall, &error) < 0) {
         control_fail(call, "InvalidRequest", "%s", error.message);
         return false;
     }

@@ -86,6 +86,9 @@ static void test_times(void **state) {
         "2027-01-31t02:12:00.000z",
         "2027-01-30T21:12:00-05:00",
         "2027-01-31 07:42 +0530",
+        "20270131T021200.000Z",
+        "Jan 31 03:12:00",
+        "Sun, 31 Jan 2027 02:12:00 +0000",
         "9h 48min",
         "-588min",
         "9.8 hours ago",
@@ -99,6 +102,7 @@ static void test_times(void **state) {
 
     assert_time("now", "2027-01-31T12:00:00.000Z");
     assert_time("23:50", "2027-01-30T22:50:00.000Z");
+    assert_time("Dec 31 12:00", "2026-12-31T11:00:00.000Z");
     assert_time("yesterday", "2027-01-29T23:00:00.000Z");
     assert_time("2026-07-01 12:00:00.25", "2026-07-01T10:00:00.250Z");
 
@@ -110,6 +114,28 @@ static void test_times(void **state) {
     assert_time("03:12 pm", "is not a time");
     assert_time("5M", "ambiguous");
     assert_time("99y", "before 1970");
+    assert_time("1801361520", "as @1801361520");
+}
+
+static void assert_end(const char *since, const char *until, const char *expected) {
+    uint64_t since_wall, until_wall;
+    char text[TIME_TEXT_MAX];
+    Error error;
+
+    int r = timestamp_parse_range(since, until, NOON, &since_wall, &until_wall, &error);
+    const char *result = r < 0 ? error.message : timestamp_format(until_wall, text);
+    if (!strstr(result, expected))
+        fail_msg("%s to %s: %s", since, until, result);
+}
+
+static void test_a_span_can_still_be_going_on(void **state) {
+    setenv("TZ", "UTC", true);
+    assert_end("11:58", "12:03", "2027-01-31T12:03");
+    assert_end("5min", "12:03", "2027-01-31T12:03");
+    assert_end("23:50", "00:10", "2027-01-31T00:10");
+    assert_end("11:58", "11:50", "not before its end");
+    assert_end("11:58", "yesterday 12:03", "not before its end");
+    assert_end("1h", "23h", "not before its end");
 }
 
 static void test_sizes(void **state) {
@@ -128,9 +154,8 @@ static void test_sizes(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_spans),
-        cmocka_unit_test(test_formatted_span_reads_back_nearly),
-        cmocka_unit_test(test_times),
+        cmocka_unit_test(test_spans), cmocka_unit_test(test_formatted_span_reads_back_nearly),
+        cmocka_unit_test(test_times), cmocka_unit_test(test_a_span_can_still_be_going_on),
         cmocka_unit_test(test_sizes),
     };
 
