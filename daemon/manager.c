@@ -200,7 +200,7 @@ static int manager_start(Manager *manager, Error *error) {
 
     manager->metrics = metrics_new(manager);
     for (size_t i = 0; i < manager->settings.n_recordings; i++)
-        rolling_new(context, &manager->settings.recordings[i], false, "the daemon started");
+        rolling_new(context, &manager->settings.recordings[i], nullptr, "the daemon started");
     manager->triggers = triggers_new(manager);
     return 0;
 }

@@ -53,7 +53,6 @@ static int rollings_start_changed(RollingContext *context, const Settings *setti
     for (size_t i = 0; i < settings->n_recordings; i++) {
         const RecordingSettings *wanted = &settings->recordings[i];
         Rolling *old = rolling_find(context, wanted->name);
-        bool paused = old && old->paused;
 
         if (old && recording_settings_compatible(&old->settings, wanted)) {
             outcome_add(outcome, "unchanged", wanted->name);
@@ -61,10 +60,8 @@ static int rollings_start_changed(RollingContext *context, const Settings *setti
         }
 
         outcome_add(outcome, old ? "restarted" : "started", wanted->name);
-        if (old)
-            rolling_retire(old);
 
-        const Rolling *rolling = rolling_new(context, wanted, paused, "the settings were reloaded");
+        const Rolling *rolling = rolling_new(context, wanted, old, "the settings were reloaded");
         if (rolling_is_failing(rolling))
             r = error_set(error, -EINVAL, "%s: [Recording %s]: %s", wanted->origin, wanted->name,
                           rolling->last_error.message);

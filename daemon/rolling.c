@@ -217,16 +217,29 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
     return 0;
 }
 
-Rolling *rolling_new(RollingContext *context, const RecordingSettings *settings, bool paused,
-                     const char *reason) {
+/* Whichever processes get those ids later are not the ones that were meant. */
+static bool rolling_has_outlived(const Rolling *rolling, const Sampling *wanted) {
+    const Sampling *own = &rolling->settings.sampling;
+
+    return (rolling->ended || rolling->retry_at == UINT64_MAX) && own->n_pids > 0 &&
+           own->n_pids == wanted->n_pids &&
+           memcmp(own->pids, wanted->pids, own->n_pids * sizeof(pid_t)) == 0;
+}
+
+Rolling *rolling_new(RollingContext *context, const RecordingSettings *settings,
+                     Rolling *predecessor, const char *reason) {
     Rolling *rolling = NEW(Rolling, 1);
 
     *rolling = (Rolling){
         .context = context,
         .timer = timer_new(context->loop, NSEC_PER_MSEC, on_timer, rolling),
-        .paused = paused,
+        .paused = predecessor && predecessor->paused,
+        .ended = predecessor && rolling_has_outlived(predecessor, &settings->sampling),
         .start_reason = reason,
     };
+    if (predecessor)
+        rolling_retire(predecessor);
+
     recording_settings_copy(&rolling->settings, settings);
     LL_APPEND(context->rollings, rolling);
     rolling_update(rolling);

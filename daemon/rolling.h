@@ -49,9 +49,10 @@ struct Rolling {
     for (Rolling * (rolling) = (context)->rollings; (rolling); (rolling) = (rolling)->next)        \
         if (!(rolling)->retired)
 
-/* `reason` is a constant that goes into the first window. Check rolling_is_failing() after this. */
-Rolling *rolling_new(RollingContext *context, const RecordingSettings *settings, bool paused,
-                     const char *reason);
+/* `reason` is a constant that goes into the first window. Check rolling_is_failing() after this.
+ * A predecessor is retired, and hands on a pause or the end of its processes. */
+Rolling *rolling_new(RollingContext *context, const RecordingSettings *settings,
+                     Rolling *predecessor, const char *reason);
 
 /* Stops it. It is freed once its last window is in the store, which may be at once. */
 void rolling_retire(Rolling *rolling);

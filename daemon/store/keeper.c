@@ -100,7 +100,11 @@ static int keeper_find_shelves(Keeper *keeper, Error *error) {
     for (size_t i = 0; i < keeper->rules.n_shelves; i++) {
         const NamedRules *named = &keeper->rules.shelves[i];
 
-        keeper_need_shelf(keeper, named->name)->rules = named->rules;
+        /* A name that was once spelt in another case has left a folder of its own. */
+        keeper_need_shelf(keeper, named->name);
+        LL_FOREACH(keeper->shelves, shelf)
+            if (strcasecmp(shelf->name, named->name) == 0)
+                shelf->rules = named->rules;
 
         /* Only a folder that exists can be watched. Its writer reports a failure. */
         shelf_folder_make(keeper->root, named->name, nullptr);

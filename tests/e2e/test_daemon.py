@@ -193,6 +193,10 @@ def test_recording_of_a_process_ends_with_it(daemons, spawn):
     assert (typo["state"], typo["next_start"]) == ("failing", None)
     assert "no process 4194303" in typo["last_error"]
 
+    daemon.configure(f"Labels=a=b\n{ALWAYS}PID={child.pid}\n[Recording typo]\nPID=4194303\n")
+    assert daemon.json("reload")["restarted"] == ["always", "typo"]
+    assert [each["state"] for each in daemon.json("status")["recordings"]] == ["ended", "ended"]
+
 
 def test_reload_restarts_only_what_changed_and_survives_mistakes(daemons):
     quiet = "[Recording quiet]\nStacks=none\nFrequency=9\n"
@@ -260,7 +264,7 @@ def test_retention_spans_restarts_and_leaves_other_files_alone(daemons):
     shutil.copy2(old[0], shelf / "keep.perf.data")
     others = set(daemon.store.glob("*/*")) - set(shelf.glob(f"{old[0].name[:4]}*"))
 
-    daemon.configure(ALWAYS + "KeepFor=500ms\n")
+    daemon.configure(ALWAYS.replace("always", "Always") + "KeepFor=500ms\n")
     daemon.start()
     wait_for(lambda: not any(window.exists() for window in old), "old windows to expire")
     assert others <= set(daemon.store.glob("*/*"))
