@@ -64,8 +64,10 @@ void destination_report(const Destination *destination) {
     char size[SIZE_TEXT_MAX];
 
     if (result->n_lost > 0)
-        log_warning("%" PRIu64 " samples were lost; lower -F, or use --stacks frame-pointers",
-                    result->n_lost);
+        log_warning(
+            "%" PRIu64
+            " samples were lost; sample less often (-F, -c), or use --stacks frame-pointers",
+            result->n_lost);
 
     if (destination->json) {
         _cleanup_json_ json_t *summary =

@@ -265,6 +265,20 @@ static void plan_drop_copies(Plan *plan) {
     plan->n_sources = n;
 }
 
+/* A dump or incident repeats the windows that it was made of. */
+static void plan_check_overlaps(const Plan *plan) {
+    for (const Source *source = plan->sources + 1; source < plan->sources + plan->n_sources;
+         source++)
+        if (*source->recording && streq(source->recording, source[-1].recording) &&
+            source->first_sample < MIN(source[-1].last_sample, source->last_sample)) {
+            finish_warn(plan->options,
+                        "'%s' and '%s' cover some of the same time; their samples are kept apart, "
+                        "as events with '@' in their names",
+                        source[-1].path, source->path);
+            return;
+        }
+}
+
 int plan_complete(Plan *plan, Error *error) {
     if (plan->n_sources == 0)
         return error_set(error, -ENODATA, "%s",
@@ -283,6 +297,7 @@ int plan_complete(Plan *plan, Error *error) {
     plan_name_sources(plan);
     plan_sort_by_recording(plan);
     plan_drop_copies(plan);
+    plan_check_overlaps(plan);
 
     int r = plan_join_events(plan, error);
     qsort(plan->sources, plan->n_sources, sizeof(Source), compare_by_start);

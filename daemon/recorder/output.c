@@ -134,6 +134,15 @@ void output_put_identity(Recording *recording) {
     note_put_json(&recording->output.window->batch.notes, NOTE_IDENTITY, 0, identity);
 }
 
+void output_put_rate(Recording *recording, uint64_t time) {
+    _cleanup_free_ char *line =
+        recording->factor == 1
+            ? xstrdup("sampling at the rate that was set")
+            : xasprintf("sampling at %.3g times the rate that was set", recording->factor);
+
+    output_remark(recording, time, "rate", line, nullptr);
+}
+
 void output_start_window(Recording *recording, uint64_t time) {
     Output *output = &recording->output;
     uint64_t length = recording->request.window_time;
@@ -146,11 +155,8 @@ void output_start_window(Recording *recording, uint64_t time) {
     output_put_identity(recording);
     STRV_FOREACH(line, recording->plan.fallbacks)
         output_remark(recording, 0, "fallback", *line, nullptr);
-    if (recording->factor != 1) {
-        _cleanup_free_ char *line =
-            xasprintf("sampling at %.3g times the rate that was set", recording->factor);
-        output_remark(recording, time, "rate", line, nullptr);
-    }
+    if (recording->factor != 1)
+        output_put_rate(recording, time);
     if (recording->topdown)
         topdown_meter_put_plan(recording->topdown, &output->window->batch.notes);
 
@@ -215,7 +221,18 @@ void output_flush(Recording *recording, uint64_t time) {
     output_submit(recording, (SpoolJob){}, time);
 }
 
+static bool recording_includes_kernel(const Recording *recording) {
+    const EventList *list = &recording->plan.events;
+
+    for (size_t i = 0; i < list->n_events; i++)
+        if (!list->events[i].attr.exclude_kernel)
+            return true;
+    return false;
+}
+
 void output_end_window(Recording *recording, uint64_t time) {
+    if (recording_includes_kernel(recording))
+        window_mention_kernel(recording->output.window);
     output_put_notes(recording, time, true);
     output_submit(recording, (SpoolJob){.closes = true}, time);
     window_free(TAKE_PTR(recording->output.window));

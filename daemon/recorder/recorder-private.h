@@ -115,6 +115,7 @@ void intake_wait(void *userdata, Record *record, WaitKind kind, UnwindEnd end);
 
 int output_open(Recording *recording, char *const *command_line, Error *error);
 void output_put_identity(Recording *recording);
+void output_put_rate(Recording *recording, uint64_t time);
 void output_start_window(Recording *recording, uint64_t time);
 void output_end_window(Recording *recording, uint64_t time);
 void output_remark(Recording *recording, uint64_t time, const char *kind, const char *message,

@@ -230,10 +230,13 @@ int recording_scale_rate(Recording *recording, double factor, Error *error) {
         return r;
 
     tap_enable(tap);
-    output_flush(recording, recording_exhaust_tap(recording));
+
+    uint64_t time = recording_exhaust_tap(recording);
+    output_flush(recording, time);
     tap_free(TAKE_VALUE(recording->tap, tap));
     event_list_free(TAKE_VALUE(recording->events, events));
     recording->factor = factor;
+    output_put_rate(recording, time);
     return 0;
 }
 

@@ -232,6 +232,10 @@ static void window_need_kernel_image(Window *window, KernelCode *kernel) {
         window_need_kernel_region(window, region);
 }
 
+void window_mention_kernel(Window *window) {
+    window_need_kernel_region(window, kernel_code_image(window->tracker->kernel));
+}
+
 void window_learn_kernel(Window *window, uint64_t address) {
     KernelCode *kernel = window->tracker->kernel;
 

@@ -41,6 +41,10 @@ void window_learn_kernel(Window *window, uint64_t address);
 bool window_learn_user(Window *window, Process *process, uint64_t address, uint64_t time);
 void window_add(Window *window, Record *record, uint64_t sample_type);
 
+/* Only after the last sample. Where an event includes the kernel and the file does not say where
+ * that lies, perf warns of kptr_restrict. */
+void window_mention_kernel(Window *window);
+
 /* Forgets processes that are gone, which a long capture would otherwise pile up. */
 void window_prune(Window *window);
 

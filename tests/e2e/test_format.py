@@ -154,6 +154,15 @@ def test_killed_perf_record_is_read_with_a_warning(flags, spawn, tmp_path):
     assert perf_sample_count(export(tmp_path / "saved", path)) == info["samples"]
 
 
+@needs_root
+def test_perf_sees_no_restriction_where_no_sample_is_in_the_kernel(path, spawn):
+    burner = spawn("sh", "-c", "echo; while :; do x=$(( ${x:-0} + 1 )); done", stdout=-1)
+    burner.stdout.readline()
+    tacho("record", "-F", 20, "-p", burner.pid, "-d", "300ms", "-o", path)
+    for perf in "perf", new_perf():
+        assert "restricted" not in run(perf, "report", "--stdio", "-i", path).stderr
+
+
 def record_with_perf(path, *flags, perf="perf", status=0):
     return run(perf, "record", "-q", "-N", "-e", "cpu-clock", "-F", 2000, "--buildid-mmap",
                "--no-bpf-event", *flags, "-o", path, "--", WORKLOADS / "chains", 150, "syscall",

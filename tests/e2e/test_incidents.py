@@ -60,6 +60,15 @@ def test_one_file_holds_the_lead_up_and_the_aftermath_with_right_weights(daemons
     assert f"trigger manual saved {reply['path']}" in daemon.log()
 
 
+def test_each_change_of_rate_is_remarked(daemons, path):
+    daemon = daemons(SLOW.replace("500ms", "1h")).start()
+    daemon.tacho("trigger", "--after", "200ms", "--wait")
+    daemon.tacho("dump", "--since", "1h", "-o", path)
+    assert [each["message"] for each in tacho_json("info", path)["remarks"]
+            if each["kind"] == "rate"] == [
+        "sampling at 20.3 times the rate that was set", "sampling at the rate that was set"]
+
+
 def test_the_budget_leaves_the_higher_rate_alone(daemons, spawn):
     daemon = daemons("CPUBudget=0.0001%\n" + SLOW).start()
     spawn("sh", "-c", SPIN)

@@ -220,6 +220,8 @@ def test_a_merged_file_reports_as_its_sources_do(tmp_path):
         assert tables(*question, whole) == tables(*question, tmp_path / "store")
         assert tables(*question, twice) == tables(*question, tmp_path / "store")
     assert tables("--by", "label:v", late) == {"cpu-clock": {"B": 4, "A": 16}}
+    assert "same time" in tacho("export", "-f", "perf", "-o", tmp_path / "again", whole,
+                                windows[3].path).stderr
     for path in whole, tmp_path / "store":
         assert round(tacho_json("info", path)["duration_ns"] / SECOND) == 37
 
