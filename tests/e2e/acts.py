@@ -19,8 +19,10 @@ def perf_samples(path, perf="perf"):
     fields = "comm,pid,tid,cpu,time,period,event,ip,sym,dso"
     lines = run(perf, "script", "--ns", "-G", "-F", fields, "-i", path).stdout.splitlines()
     kinds = (str, int, int, int, float, int, str, lambda text: int(text, 16), str, str)
-    return [Sample(*(kind(field) for kind, field in zip(kinds, SAMPLE.fullmatch(line).groups())))
-            for line in lines]
+
+    # Another program on the host may have a line break in its name.
+    return [Sample(*(kind(field) for kind, field in zip(kinds, found.groups())))
+            for found in map(SAMPLE.fullmatch, lines) if found]
 
 
 def parse_burns(text):
