@@ -19,6 +19,7 @@ struct Replay {
     Objects objects;
     Space *kernel;
     uint32_t versions;
+    bool has_returns; /* in its chains; tacho stores the byte before each */
     FunctionId stack[DEPTH_MAX];
     CachedFrame cache[1 << CACHE_BITS];
 };
@@ -34,6 +35,7 @@ Replay *replay_new(Namer *namer, const PerfHeader *header, const Buffer *notes) 
     Replay *replay = NEW(Replay, 1);
 
     replay->tasks.namer = namer;
+    replay->has_returns = !perf_header_is_ours(header);
     objects_init(&replay->objects, namer, header, notes);
     return replay;
 }
@@ -157,7 +159,7 @@ Stack replay_stack(Replay *replay, const Record *sample) {
     if (ip && (same_mode || !has_first || chain[marked] != ip)) {
         *next++ = replay_name(replay, sample, context, ip);
         i = same_mode && has_first ? marked + 1 : 0;
-        returns = true;
+        returns = replay->has_returns;
     }
 
     for (; i < n; i++)
@@ -167,7 +169,7 @@ Stack replay_stack(Replay *replay, const Record *sample) {
         } else if (chain[i]) {
             /* A call can be a function's last act, and then returns into the next one. */
             *next++ = replay_name(replay, sample, context, chain[i] - returns);
-            returns = true;
+            returns = replay->has_returns;
         }
 
     if (next == replay->stack)

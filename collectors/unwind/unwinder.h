@@ -18,7 +18,7 @@ typedef struct UserStack {
     uint64_t addresses[UNWIND_FRAMES_MAX];
     const Mapping *mappings[UNWIND_FRAMES_MAX]; /* only the first can be nullptr */
 
-    /* The same addresses as a file has them, where PERF_CONTEXT_USER marks each that follows no
+    /* The same addresses, where PERF_CONTEXT_USER marks each that follows no
      * call: a signal's trampoline, and the instruction that it interrupted. */
     const uint64_t *chain;
     size_t n_chain;

@@ -32,25 +32,25 @@ static size_t sample_frames(const RecordSample *sample, uint64_t marker, const u
 
     *ret = end > first ? sample->chain + first : nullptr;
 
-    /* Each kind has half of the room. Kernel frames have their markers still to come. */
-    return MIN(end - first,
-               marker == (uint64_t)PERF_CONTEXT_USER ? CHAIN_MAX / 2 - 1 : CHAIN_MAX / 4);
+    /* Each kind has half of the room. */
+    return MIN(end - first, CHAIN_MAX / 2 - 1);
 }
 
-/* A reader names the byte before a return address. A marker tells it that what follows is none. */
-static void chain_add(Chain *chain, uint64_t marker, bool exact, uint64_t address) {
-    if (exact)
-        chain->words[chain->n_words++] = marker;
-    chain->words[chain->n_words++] = address;
+static void chain_add(Chain *chain, uint64_t word) {
+    chain->words[chain->n_words++] = word;
 }
 
+/* A call can be a function's last act, and perf names an address as it stands. So a caller is
+ * stored as the byte before its return address. */
 static void chain_add_kernel(Chain *chain, const SignalCode *code, const uint64_t *frames,
                              size_t n) {
+    if (n > 0)
+        chain_add(chain, PERF_CONTEXT_KERNEL);
     for (size_t i = 0; i < n; i++) {
-        bool exact = signal_code_was_stopped_at(code, frames, i);
+        uint64_t address = frames[i] - (frames[i] && !signal_code_was_stopped_at(code, frames, i));
 
-        window_need_kernel(chain->window, frames[i] - !exact);
-        chain_add(chain, PERF_CONTEXT_KERNEL, exact, frames[i]);
+        window_need_kernel(chain->window, address);
+        chain_add(chain, address);
     }
 }
 
@@ -60,7 +60,8 @@ static void chain_add_user(Chain *chain, const uint64_t *frames, size_t n) {
     if (n == 0)
         return;
 
-    chain_add(chain, PERF_CONTEXT_USER, true, frames[0]);
+    chain_add(chain, PERF_CONTEXT_USER);
+    chain_add(chain, frames[0]);
     if (!chain->process)
         return;
 
@@ -72,7 +73,7 @@ static void chain_add_user(Chain *chain, const uint64_t *frames, size_t n) {
         if (i == n ||
             !window_need_user(chain->window, chain->process, frames[i] - !exact, chain->time))
             return;
-        chain_add(chain, PERF_CONTEXT_USER, exact, frames[i]);
+        chain_add(chain, frames[i] - !exact);
     }
 }
 

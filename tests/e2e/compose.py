@@ -80,7 +80,7 @@ class Recording:
         chain, modes = [], []
         for frame in reversed(frames.split() if isinstance(frames, str) else frames):
             mode, address = self.address(frame, pid) if isinstance(frame, str) else frame
-            chain += [address + FUNCTION_SIZE] if mode in modes else [CONTEXTS[mode], address]
+            chain += [address + FUNCTION_SIZE - 1] if mode in modes else [CONTEXTS[mode], address]
             modes.append(mode)
         self.add(SAMPLE, pid, tid, misc=modes[0], ip=chain[1], chain=chain, period=weight, cpu=cpu,
                  event=self.events.index(event) if event else 0,

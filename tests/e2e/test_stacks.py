@@ -63,7 +63,7 @@ def test_frames_that_are_left_by_a_jump(path, how, unwinder):
     assert_jumps(tacho("export", "--format", "folded", "-o", "-", path).stdout, how)
 
 
-def test_other_readers_go_on_past_the_marks_of_a_signal(path):
+def test_other_readers_follow_a_stack_through_a_signal(path):
     record(path, "copy", WORKLOADS / "jumps", 200, "fault")
     for perf in "perf", new_perf():
         chains = {stack.user for stack in perf_stacks(path, perf)}
@@ -232,23 +232,36 @@ def test_go_functions_end_before_their_padding(path, tmp_path):
     assert {linkers[start] - size for start, size in ours.items()} <= {0, 1}
 
 
+@pytest.mark.parametrize("stacks", ["auto", "frame-pointers"])
+def test_perf_names_a_caller_whose_last_act_is_the_call(path, tmp_path, stacks):
+    source = """
+        #include <time.h>
+        #include <unistd.h>
+        [[gnu::noipa, noreturn]] void die(void) {
+            while (clock() < 100000) for (volatile int i = 0; i < 99999; i++);
+            _exit(0);
+        }
+        [[gnu::noipa]] void caller(void) { die(); }
+        [[gnu::noipa]] void bystander(void) {}
+        int main(void) { caller(); }"""
+    run("cc", "-xc", "-", "-Os", "-fno-toplevel-reorder", "-fno-omit-frame-pointer",
+        "-falign-functions=1", "-Wl,--build-id", "-o", tmp_path / "app", input=source)
+    tacho("record", "--stacks", stacks, "-o", path, "--", tmp_path / "app")
+
+    for perf in "perf", new_perf():
+        chains = [stack.user.split() for stack in perf_stacks(path, perf)]
+        assert {chain[1] for chain in chains if chain[:1] == ["die"]} == {"caller"}
+    assert "main;caller;die " in tacho("export", "-f", "folded", "-o", "-", path).stdout
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the names are those of x86's kernel")
-def test_kernel_code_that_a_fault_stopped_is_marked(path):
-    def marked(dump):
-        """For each kernel frame, whether a marker comes before it."""
-        words = re.findall(r"^\.{5} +\d+: (ffff\w+)$", dump.partition("fffffffffffffe00")[0], re.M)
-        return [before == marker for before, word in zip(words, words[1:]) if word != marker]
-
-    record(path, "copy", "dd", "if=/dev/zero", "of=/dev/null", "bs=200M", "count=1")
-    marker, entry = "ffffffffffffff80", "asm_exc_page_fault"
-    dumps = run("perf", "report", "-D", "-i", path).stdout.split("FP chain")[1:]
-    chains = [stack.kernel.split() for stack in perf_stacks(path)]
-
-    beyond = [marked(dump)[chain.index(entry) + 1:]
-              for dump, chain in zip(dumps, chains, strict=True)
-              if entry in chain and "vfs_read" in chain]
-    assert len(beyond) > 10
-    assert all(marks[:2] == [True, False] for marks in beyond)
+def test_kernel_code_that_a_fault_stopped_keeps_its_address(path):
+    tacho("record", "-e", "cpu-clock", "-e", "page-faults:k", "-F", 2000, "-o", path, "--",
+          "dd", "if=/dev/zero", "of=/dev/null", "bs=200M", "count=1")
+    script = run("perf", "script", "-F", "event,ip,sym", "-i", path).stdout
+    faulted = set(re.findall(r"page-faults:k: *\n\s*(\w+)", script))
+    stopped = Counter(re.findall(r"asm_exc_page_fault\n\s*(ffff\w+)", script))
+    assert stopped.most_common(1)[0][0] in faulted
 
 
 def test_a_warm_workload_sends_a_twentieth_of_the_bytes(path):
