@@ -166,9 +166,10 @@ static char *gathered_name(Gathered *gathered, const SymbolTable *table, const c
     SoughtBinary sought = {&table->build_id, path, table};
     FoundFunction found;
 
-    if (*symbol->name)
+    if (*symbol->name && !symbol_table_contests(table, symbol))
         return xstrdup(symbol->name);
-    if (symbol_search_binary(gathered->search, &sought, symbol->start, &found) && *found.name)
+    if (!*symbol->name && symbol_search_binary(gathered->search, &sought, symbol->start, &found) &&
+        *found.name)
         return xstrdup(found.name);
     return xasprintf("%s+0x%" PRIx64, basename(path), symbol->start);
 }

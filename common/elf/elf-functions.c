@@ -88,8 +88,22 @@ static bool functions_find_in_go(ElfFunctions *functions, uint64_t address, ElfF
     return true;
 }
 
+/* Assembly can have several entry points under one rule for unwinding. */
+static void functions_divide_extent(const ElfFunctions *functions, ElfFunction *function) {
+    for (SymbolSource source = 0; source < N_SOURCES; source++) {
+        GElf_Sym extent = {.st_value = function->start, .st_size = function->size};
+
+        if (!functions->tables[source])
+            continue;
+
+        Range part = elf_symbols_own_part(functions->tables[source], &extent, function->address);
+        function->start = part.start;
+        function->size = part.end - part.start;
+    }
+}
+
 /* An address in no symbol may yet be named: by the resolver behind a stub, or by a symbol without a
- * size, as assembly has, at the start of its extent. */
+ * size, as assembly has, before it in its extent. */
 static void functions_find_extent(ElfFunctions *functions, ElfFunction *function) {
     uint64_t resolver = 0;
     ElfSymbol namesake = {};
@@ -97,8 +111,10 @@ static void functions_find_extent(ElfFunctions *functions, ElfFunction *function
     if (elf_plt_find(functions->elf, function, &resolver)) {
         if (resolver)
             namesake = functions_find_symbol(functions, resolver, nullptr);
-    } else if (elf_extent_find(functions->elf, function))
+    } else if (elf_extent_find(functions->elf, function)) {
+        functions_divide_extent(functions, function);
         namesake = functions_find_symbol(functions, function->start, nullptr);
+    }
 
     /* A symbol that has a size, and ends before the address, is just a neighbour. */
     if (namesake.name && (function->stub || namesake.symbol.st_size == 0))

@@ -113,6 +113,13 @@ static bool symbol_is_better(const ElfSymbol *a, const ElfSymbol *b) {
                             ?: CMP(strlen(a->name), strlen(b->name))) > 0;
 }
 
+/* Arm and RISC-V mark the start of code and data with names such as "$x". */
+static const char *symbols_name(const ElfSymbols *symbols, const GElf_Sym *symbol) {
+    const char *name = elf_strptr(symbols->elf, symbols->names, symbol->st_name);
+
+    return name && *name && (*name != '$' || symbol->st_size > 0) ? name : nullptr;
+}
+
 static void symbols_offer(const ElfSymbols *symbols, size_t number, uint64_t address,
                           ElfSymbol *best) {
     ElfSymbol found;
@@ -121,10 +128,8 @@ static void symbols_offer(const ElfSymbols *symbols, size_t number, uint64_t add
         address - found.symbol.st_value >= MAX(found.symbol.st_size, 1))
         return;
 
-    /* Arm and RISC-V mark the start of code and data with names such as "$x". */
-    found.name = elf_strptr(symbols->elf, symbols->names, found.symbol.st_name);
-    if (found.name && *found.name && (*found.name != '$' || found.symbol.st_size > 0) &&
-        symbol_is_better(&found, best))
+    found.name = symbols_name(symbols, &found.symbol);
+    if (found.name && symbol_is_better(&found, best))
         *best = found;
 }
 
@@ -148,8 +153,8 @@ static void symbols_exclude(const ElfSymbols *symbols, size_t number, const GElf
                             uint64_t address, Range *range) {
     GElf_Sym inner;
 
-    if (!symbols_get_code(symbols, number, &inner) || inner.st_size == 0 ||
-        inner.st_value < outer->st_value)
+    if (!symbols_get_code(symbols, number, &inner) || inner.st_value < outer->st_value ||
+        (inner.st_size == 0 && (outer->st_name || !symbols_name(symbols, &inner))))
         return;
     if (inner.st_value > address)
         range->end = MIN(range->end, inner.st_value);

@@ -23,5 +23,6 @@ void elf_symbols_free(ElfSymbols *symbols);
 void elf_symbols_find(const ElfSymbols *symbols, uint64_t address, ElfSymbol *best);
 
 /* The stretch of a symbol around the address that holds no other. Whoever remembers an answer for
- * all of a symbol would never find those nested in it. */
+ * all of a symbol would never find those nested in it. Symbols without a size divide only one
+ * without a name. */
 Range elf_symbols_own_part(const ElfSymbols *symbols, const GElf_Sym *symbol, uint64_t address);

@@ -265,6 +265,22 @@ bool symbol_table_has_names(const SymbolTable *table) {
     return false;
 }
 
+static bool symbols_are_rivals(const Symbol *a, const Symbol *b) {
+    return a->start < b->start + b->size && b->start < a->start + a->size && *a->name && *b->name &&
+           (a->start != b->start || a->size != b->size) && !streq(a->name, b->name);
+}
+
+bool symbol_table_contests(const SymbolTable *table, const Symbol *symbol) {
+    const Symbol *other = symbol, *end = table->symbols + table->n_symbols;
+
+    while (other > table->symbols && other[-1].reach > symbol->start)
+        other--;
+    for (; other < end && other->start < symbol->start + symbol->size; other++)
+        if (symbols_are_rivals(symbol, other))
+            return true;
+    return false;
+}
+
 const Symbol *symbol_table_find(const SymbolTable *table, uint64_t at, uint64_t time) {
     size_t after = 0;
     const Symbol *best = nullptr;
@@ -284,7 +300,7 @@ const Symbol *symbol_table_find(const SymbolTable *table, uint64_t at, uint64_t 
         if (at - symbol->start >= symbol->size || symbol->since > time)
             continue;
         if (table->scope == SYMBOLS_BINARY)
-            return symbol;
+            return symbol_table_contests(table, symbol) ? nullptr : symbol;
         if (!best || symbol->since > best->since)
             best = symbol;
     }

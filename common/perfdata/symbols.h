@@ -68,6 +68,10 @@ uint64_t symbol_table_program_start(const SymbolTable *table, uint64_t time);
 
 bool symbol_table_has_names(const SymbolTable *table);
 
+/* The symbols of one binary never overlap, but for aliases. Where they do, two programs that were
+ * recorded apart have the same build id, and either may be meant. */
+bool symbol_table_contests(const SymbolTable *table, const Symbol *symbol);
+
 /* Of the symbols that cover `at` at `time`, the latest and then the innermost. `table` may be
  * nullptr.
  */

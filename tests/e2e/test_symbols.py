@@ -233,6 +233,31 @@ def test_stripped_code_is_not_given_to_a_neighbour(flags):
     assert top(found) == f"{name}+{int(address, 16) - 0x400000:#x}"
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the assembly is x86's")
+def test_entry_points_without_sizes_under_one_rule():
+    source = r"""
+        asm("fun_a: .cfi_startproc; ret; fun_b: dec %rdi; jnz fun_b; ret; .cfi_endproc");
+        void fun_b(long);
+        int main(void) { fun_b(300000000); }"""
+    run("cc", "-xc", "-", "-o", "app", input=source)
+    found, _ = record("./app")
+    assert top(found) == "fun_b" and "fun_a" not in found
+
+
+def test_one_build_id_in_two_runs_gives_a_merge_no_wrong_name():
+    for name, work in ("fun_a", ""), ("fun_b", "i++"):
+        tacho("record", "-o", f"{name}.data", "--", build(name, name, SAME_ID, work=work), 100)
+        Path(name).unlink()
+    tacho("export", "--format", "perf", "-o", "perf.data", "fun_a.data", "fun_b.data")
+    assert "fun_b" not in functions("--process", "fun_a")
+    assert "fun_a" not in functions("--process", "fun_b")
+
+    tacho("export", "--format", "symbols", "-o", "names", "perf.data")
+    script = run("perf", "--buildid-dir", "names", "script", "-G", "-F", "comm,ip,sym",
+                 "-i", "perf.data").stdout
+    assert "fun_a+0x" in script and not re.search(r"fun_a .* fun_b$|fun_b .* fun_a$", script, re.M)
+
+
 def split(app, debug):
     Path(debug).parent.mkdir(parents=True, exist_ok=True)
     run("objcopy", "--only-keep-debug", app, debug)
