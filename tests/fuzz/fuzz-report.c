@@ -30,7 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     KeyList roots = {};
     Error error;
 
-    key_list_parse(&options.keys, "function,unit,socket,tid,time:1h", nullptr);
+    key_list_parse(&options.keys, "function,unit,socket,tid,time:365d", nullptr);
     key_list_parse(&roots, "label:a,process", nullptr);
     if (report_make(&scan, &options, &report, &error) < 0)
         return 0;
