@@ -74,7 +74,8 @@ def test_other_readers_follow_a_stack_through_a_signal(path):
 def test_marks_displace_no_frames_of_a_deep_wait(path):
     """With the C library's frames, this is within two of the limit."""
     tacho("record", "--off-cpu", "-o", path, "--", WORKLOADS / "jumps", 1013, "nap")
-    chains = [stack.user.split() for stack in perf_stacks(path) if " on_nap " in stack.user]
+    chains = [stack.user.split() for stack in perf_stacks(path)
+              if " on_nap " in stack.user and stack.event == "offcpu-time"]
     assert chains
     assert all(len(chain) > 1022 and chain[-1] == "_start" for chain in chains), len(chains[0])
 
