@@ -1,5 +1,6 @@
 #include "collectors/processes/process-table.h"
 
+#include <sys/mman.h>
 #include <utlist.h>
 
 #include "common/alloc.h"
@@ -115,14 +116,16 @@ void process_table_end_thread(ProcessTable *table, Thread *thread, uint64_t time
     *ARRAY_APPEND(table->exited, table->n_exited) = (ExitedThread){thread->tid, time};
 }
 
-/* The kernel gives anonymous memory of some kinds the name of a file. .NET compiles into a memfd.
- */
-static bool path_is_binary(const char *path) {
+/* The kernel gives anonymous memory of some kinds the name of a file. A JIT that may not write to
+ * its code, such as .NET's, maps a memfd twice, whereas a loader's mappings are private. */
+static bool mmap_is_binary(const RecordMmap *mmap) {
+    const char *path = mmap->path;
+
     if (*path != '/')
         return streq(path, "[vdso]");
     return path[1] != '/' && !startswith(path, "/dev/zero") &&
            !startswith(path, "/anon_hugepage") && !startswith(path, "/SYSV") &&
-           !startswith(path, "/memfd:doublemapper");
+           !(startswith(path, "/memfd:") && mmap->flags & MAP_SHARED);
 }
 
 void process_table_map(ProcessTable *table, Process *process, const RecordMmap *mmap,
@@ -130,7 +133,7 @@ void process_table_map(ProcessTable *table, Process *process, const RecordMmap *
     BinaryKey key = {mmap->major, mmap->minor, mmap->inode, mmap->generation, mmap->path};
     Mapping mapping = {.start = mmap->start, .end = mmap->start + mmap->size, .since = since};
 
-    if (path_is_binary(mmap->path)) {
+    if (mmap_is_binary(mmap)) {
         mapping.binary = binary_set_get(table->binaries, &key);
         mapping.offset = mmap->offset;
         mapping.scanned = since == process->scanned || since == process->searched;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 
 #include "common/alloc.h"
 #include "common/number.h"
@@ -20,6 +21,7 @@ typedef struct MapsQuery {
 
 #define MAPS_QUERY _IOWR('f', 17, MapsQuery)
 #define QUERY_EXECUTABLE 0x04
+#define QUERY_SHARED 0x08
 #define QUERY_OR_NEXT 0x10
 
 void pid_list_done(PidList *list) {
@@ -114,6 +116,7 @@ static bool parse_executable_mapping(char *line, RecordMmap *ret) {
 
     *ret = (RecordMmap){.start = strtoull(line, &at, 16)};
     ret->size = strtoull(at + (*at == '-'), nullptr, 16) - ret->start;
+    ret->flags = access[4] == 's' ? MAP_SHARED : MAP_PRIVATE;
     ret->offset = strtoull(access + 5, &at, 16);
     ret->major = strtoul(at, &at, 16);
     ret->minor = strtoul(at + (*at == ':'), &at, 16);
@@ -154,13 +157,15 @@ static int maps_query(int fd, MappingVisitor visit, void *userdata) {
         if (ioctl(fd, MAPS_QUERY, &query) < 0)
             return errno == ENOENT || errno == ESRCH ? n : negative_errno();
 
-        visit(userdata, &(RecordMmap){.start = query.start,
-                                      .size = query.end - query.start,
-                                      .offset = query.offset,
-                                      .major = query.major,
-                                      .minor = query.minor,
-                                      .inode = query.inode,
-                                      .path = path});
+        visit(userdata,
+              &(RecordMmap){.start = query.start,
+                            .size = query.end - query.start,
+                            .offset = query.offset,
+                            .flags = query.access & QUERY_SHARED ? MAP_SHARED : MAP_PRIVATE,
+                            .major = query.major,
+                            .minor = query.minor,
+                            .inode = query.inode,
+                            .path = path});
     }
 }
 

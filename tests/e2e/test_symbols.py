@@ -361,6 +361,11 @@ def test_jit_line_that_follows_its_code_and_process_that_ends_at_once():
     assert top(record_jit("burn=20", "line=fun_late </script>")) == "fun_late </script>"
 
 
+def test_jit_code_in_a_memfd(monkeypatch):
+    monkeypatch.setenv("JIT_MEMFD", "1")
+    assert top(record_jit("line=fun_a", "burn=50")) == "fun_a"
+
+
 def test_jit_address_used_again():
     found = record_jit("line=fun_a", "burn=400", "line=fun_b", "burn=200")
     assert found["fun_a"] / found["fun_b"] == pytest.approx(2, rel=0.25)

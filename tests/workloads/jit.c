@@ -1,7 +1,8 @@
 /* A JIT with one routine. Prints the path of its perf map, then takes each argument as a step:
  *   line=NAME   adds a line for the routine to the map
  *   burn=MS     runs the routine for that much CPU time
- *   sh=COMMAND  runs a command, with the path in $MAP */
+ *   sh=COMMAND  runs a command, with the path in $MAP
+ * With $JIT_MEMFD set, the routine is in a shared memfd. */
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,11 +37,12 @@ static int add_line(const char *path, void *code, const char *name) {
 }
 
 int main(int argc, char **argv) {
+    int fd = getenv("JIT_MEMFD") ? memfd_create("code", 0) : -1;
     char *code = mmap((void *)0x70000000, CODE_SIZE, PROT_READ | PROT_WRITE | PROT_EXEC,
-                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+                      fd >= 0 ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, fd, 0);
     char path[64];
 
-    if (code == MAP_FAILED)
+    if (code == MAP_FAILED || (fd >= 0 && ftruncate(fd, CODE_SIZE) < 0))
         return EXIT_FAILURE;
     memcpy(code, routine, CODE_SIZE);
     __builtin___clear_cache(code, code + CODE_SIZE);
