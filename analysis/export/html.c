@@ -158,6 +158,16 @@ static uint32_t page_write_path(Page *page, const Buffer *path, FILE *out) {
     return node;
 }
 
+/* A thread that waits all the time weighs the same in every slice. */
+static size_t cells_count_run(const Cell *cells, size_t n) {
+    size_t run = 1;
+
+    while (run < n && cells[run].stack == cells->stack && cells[run].event == cells->event &&
+           cells[run].slice == cells->slice + run && cells[run].weight == cells->weight)
+        run++;
+    return run;
+}
+
 static void page_write_profile(Page *page, FILE *out) {
     const StackSet *set = &page->set;
     _cleanup_free_ uint32_t *leaves = NEW(uint32_t, set->stacks.count);
@@ -171,9 +181,11 @@ static void page_write_profile(Page *page, FILE *out) {
     }
 
     fputs("],\n\"cells\":[", out);
-    for (size_t i = 0; i < set->cells.count; i++)
-        fprintf(out, "%s%" PRIu32 ",%" PRIu32 ",%" PRIu32 ",%" PRIu64, i > 0 ? "," : "",
-                cells[i].event, cells[i].slice, leaves[cells[i].stack], cells[i].weight);
+    for (size_t i = 0, run; i < set->cells.count; i += run) {
+        run = cells_count_run(cells + i, set->cells.count - i);
+        fprintf(out, "%s%" PRIu32 ",%" PRIu32 ",%zu,%" PRIu32 ",%" PRIu64, i > 0 ? "," : "",
+                cells[i].event, cells[i].slice, run, leaves[cells[i].stack], cells[i].weight);
+    }
 
     fputs("],\n\"frames\":", out);
     write_json(page->frame_list, out);

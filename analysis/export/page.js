@@ -10,7 +10,7 @@ const TROUBLES = /^(stacks_cut|throttled|dropped|shed|lost_)/; // the counters w
 
 const $ = id => document.getElementById(id);
 const facts = JSON.parse($("facts").textContent);
-// nodes: parent, frame, parent, frame...  cells: event, slice, node, weight, event...
+// nodes: parent, frame, parent...  cells: event, first slice, slices, node, weight in each, event...
 const {nodes, cells, frames: frameRows} = JSON.parse($("profile").textContent);
 const frames = frameRows.map(([name, binary, kind, named]) => ({name, binary, kind, named}));
 const parentOf = node => nodes[2 * node];
@@ -50,9 +50,10 @@ function formatSlice(slice) {
 }
 
 function forEachCell(visit) {
-    for (let i = 0; i < cells.length; i += 4)
+    for (let i = 0; i < cells.length; i += 5)
         if (cells[i] === view.event)
-            visit(cells[i + 1], cells[i + 2], cells[i + 3]);
+            for (let n = 0; n < cells[i + 2]; n++)
+                visit(cells[i + 1] + n, cells[i + 3], cells[i + 4]);
 }
 
 // The frames of a stack, leaf first.

@@ -42,6 +42,9 @@ enum {
     WIRE_BYTES = 2,
 };
 
+/* pprof takes the first mapping for the program. A recording has many, so it gets no name. */
+#define MAIN_MAPPING 1
+
 typedef struct Pprof {
     const Scan *scan;
     StackSet set;
@@ -94,17 +97,23 @@ static uint32_t pprof_text(Pprof *pprof, TextId text) {
     return index;
 }
 
-static uint64_t pprof_mapping(Pprof *pprof, TextId binary) {
+static void pprof_put_mapping(Pprof *pprof, uint64_t id, uint32_t file) {
     Buffer mapping = {};
+
+    put_number(&mapping, MAPPING_ID, id);
+    put_number(&mapping, MAPPING_FILE, file);
+    put_number(&mapping, MAPPING_HAS_FUNCTIONS, true);
+    put_message(&pprof->profile, PROFILE_MAPPING, &mapping);
+}
+
+static uint64_t pprof_mapping(Pprof *pprof, TextId binary) {
+    uint64_t id = MAIN_MAPPING + 1 + (uint64_t)binary;
 
     if (!u64map_get(&pprof->mappings, binary)) {
         u64map_put(&pprof->mappings, binary, true);
-        put_number(&mapping, MAPPING_ID, binary + 1);
-        put_number(&mapping, MAPPING_FILE, pprof_text(pprof, binary));
-        put_number(&mapping, MAPPING_HAS_FUNCTIONS, true);
-        put_message(&pprof->profile, PROFILE_MAPPING, &mapping);
+        pprof_put_mapping(pprof, id, pprof_text(pprof, binary));
     }
-    return binary + 1;
+    return id;
 }
 
 static uint64_t pprof_location(Pprof *pprof, FunctionId id) {
@@ -198,7 +207,7 @@ int export_pprof(Scan *scan, const KeyList *keys, FILE *out, Error *error) {
     if (r < 0)
         return r;
 
-    pprof_string(&pprof, "");
+    pprof_put_mapping(&pprof, MAIN_MAPPING, pprof_string(&pprof, ""));
     pprof_put_types(&pprof);
     if (scan->wall_clock)
         put_number(&pprof.profile, PROFILE_TIME, scan->first_time);

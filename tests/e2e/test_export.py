@@ -96,6 +96,7 @@ def test_pprof(path):
                      "read": ("0", "1s"), "vfs_read": ("1s", "1s")}
     assert top("-sample_index=instructions") == {"main": ("0", "7"), "counted": ("7", "7")}
     assert top("-tagfocus=unit=web.service") == {"main": ("0", "1s"), "early": ("1s", "1s")}
+    assert "File:" not in pprof(path, "-top")
 
 
 def test_page(path):
@@ -123,6 +124,14 @@ def test_a_wait_covers_its_part_of_the_timeline(tmp_path):
     path = recording.sample("early", 4 * SECOND, at=4).sample("late", 6 * SECOND, at=10).write()
     early, late = browse(path, "drag(0.1, 0.3); look(); drag(0.5, 0.7); look();")
     assert (early["widths"]["early"], late["widths"]["late"]) == (100, 100)
+
+
+def test_idle_threads_keep_the_page_small(tmp_path):
+    recording = Recording(tmp_path / "waits", events=["offcpu-time"]).task("app")
+    for i in range(2000):
+        recording.sample(f"wait{i}", 10 * SECOND, at=10)
+    tacho("export", "--format", "html", "-o", tmp_path / "page", recording.write())
+    assert (tmp_path / "page").stat().st_size < 300_000
 
 
 @needs_root
