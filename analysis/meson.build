@@ -2,6 +2,7 @@ subdir('export')
 
 sources += files(
   'build-finder.c',
+  'coverage.c',
   'debuginfod.c',
   'demangle.c',
   'diff.c',

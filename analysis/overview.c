@@ -1,9 +1,11 @@
 #include "analysis/overview.h"
 
+#include "analysis/coverage.h"
 #include "analysis/replay.h"
 #include "common/alloc.h"
 #include "common/perfdata/checksum.h"
 #include "common/perfdata/notes.h"
+#include "common/perfdata/origins.h"
 #include "common/strv.h"
 #include "common/text.h"
 #include "common/timespan.h"
@@ -11,8 +13,8 @@
 struct Overview {
     uint64_t n_samples, n_lost, n_frames, n_frames_named;
     uint64_t start_wall, end_wall;
-    uint64_t duration; /* of the files that do not tell their boot */
-    U64Map recorded;   /* for each boot, its times as a Space */
+    uint64_t duration, cost; /* what files have in common counts once */
+    Coverage boots, boot_recordings;
 
     json_t *files, *counters, *labels;
 
@@ -36,9 +38,8 @@ Overview *overview_new(void) {
 void overview_free(Overview *overview) {
     if (!overview)
         return;
-    U64MAP_FOREACH(entry, &overview->recorded)
-        space_unref(entry->pointer);
-    u64map_done(&overview->recorded);
+    coverage_done(&overview->boots);
+    coverage_done(&overview->boot_recordings);
     json_decref(overview->files);
     json_decref(overview->counters);
     json_decref(overview->labels);
@@ -184,33 +185,31 @@ static json_t *file_to_json(const char *path, const Reader *reader, const PerfSu
                      text_to_json(file->damage));
 }
 
-/* Two recordings of a host can run at once. */
-static void overview_add_time(Overview *overview, const PerfHeader *header) {
-    const char *boot = header->host.boot_id ?: "";
-    uint64_t key = checksum_of(boot, strlen(boot));
-    Space *times = u64map_get_pointer(&overview->recorded, key);
-    uint32_t versions = 0;
+static uint64_t text_key(const char *text) {
+    return text ? checksum_of(text, strlen(text)) : 0;
+}
+
+/* Two recordings of a host can run at once, and each pays its part. A dump repeats what its windows
+ * have paid. */
+static void overview_add_time(Overview *overview, const PerfHeader *header, const Buffer *notes,
+                              uint64_t cost) {
+    _cleanup_(origins_done) Origins origins = origins_load(notes, header->n_events);
+    const char *recording = json_string_value(json_object_get(origins.first, "recording"));
+    uint64_t boot = text_key(header->host.boot_id), length = 0, unpaid = 0;
 
     if (header->n_spans == 0)
         overview->duration += header->last_sample - header->first_sample;
-    for (size_t i = 0; i < header->n_spans; i++)
-        space_map(&times,
-                  (Span){header->spans[i].since, header->spans[i].until, .object = overview},
-                  &versions);
-    if (times)
-        u64map_put_pointer(&overview->recorded, key, times);
-}
+    for (size_t i = 0; i < header->n_spans; i++) {
+        uint64_t since = header->spans[i].since, until = MAX(since, header->spans[i].until);
 
-static uint64_t overview_duration(const Overview *overview) {
-    uint64_t duration = overview->duration;
-
-    U64MAP_FOREACH(entry, &overview->recorded) {
-        const Space *times = entry->pointer;
-
-        for (size_t i = 0; i < times->n_spans; i++)
-            duration += times->spans[i].end - times->spans[i].start;
+        overview->duration += coverage_add(&overview->boots, boot, since, until);
+        unpaid +=
+            coverage_add(&overview->boot_recordings, boot ^ text_key(recording), since, until);
+        length += until - since;
     }
-    return duration;
+    if (recording && unpaid < length)
+        cost = (uint64_t)((double)MIN(cost, INT64_MAX) * (double)unpaid / (double)length);
+    overview->cost += cost;
 }
 
 void overview_add_file(Overview *overview, const char *path, const Reader *reader) {
@@ -229,9 +228,11 @@ void overview_add_file(Overview *overview, const char *path, const Reader *reade
         overview->end_wall = MAX(overview->end_wall, summary.end_wall);
     }
 
-    overview_add_time(overview, &header);
+    uint64_t cost_before = count_of(overview->counters, "cpu_ns");
     overview_add_host(overview, &header.host);
     overview_add_notes(overview, &header, reader_notes(reader));
+    overview_add_time(overview, &header, reader_notes(reader),
+                      count_of(overview->counters, "cpu_ns") - cost_before);
     json_array_append_new(overview->files, file_to_json(path, reader, &summary));
 }
 
@@ -285,13 +286,14 @@ static json_t *quality_to_json(const Overview *overview) {
     json_object_set_new(quality, "lost", count_to_json(overview->n_lost));
 
     bool costed = json_object_get(quality, "cpu_ns");
+    if (costed)
+        json_object_set_new(quality, "cpu_ns", count_to_json(overview->cost));
     json_object_update_new(
-        quality,
-        json_pack(
-            "{so so so so so}", "stacks_cut", cuts, "frames", count_to_json(overview->n_frames),
-            "frames_named", count_to_json(overview->n_frames_named), "named_share",
-            share_to_json(overview->n_frames_named, overview->n_frames), "cpu_share",
-            share_to_json(count_of(quality, "cpu_ns"), costed ? overview_duration(overview) : 0)));
+        quality, json_pack("{so so so so so}", "stacks_cut", cuts, "frames",
+                           count_to_json(overview->n_frames), "frames_named",
+                           count_to_json(overview->n_frames_named), "named_share",
+                           share_to_json(overview->n_frames_named, overview->n_frames), "cpu_share",
+                           share_to_json(overview->cost, costed ? overview->duration : 0)));
     return quality;
 }
 
@@ -309,11 +311,10 @@ static json_t *hosts_common(const json_t *hosts, const char *key) {
 json_t *overview_to_json(const Overview *overview) {
     static const char *const host_keys[] = {"hostname", "arch", "e_machine", "cpuid"};
     json_t *hosts = set_to_json(overview->hosts);
-    json_t *all =
-        json_pack("{so so so so so}", "samples", count_to_json(overview->n_samples), "lost",
-                  count_to_json(overview->n_lost), "start", wall_to_json(overview->start_wall),
-                  "end", wall_to_json(overview->end_wall), "duration_ns",
-                  count_to_json(overview_duration(overview)));
+    json_t *all = json_pack(
+        "{so so so so so}", "samples", count_to_json(overview->n_samples), "lost",
+        count_to_json(overview->n_lost), "start", wall_to_json(overview->start_wall), "end",
+        wall_to_json(overview->end_wall), "duration_ns", count_to_json(overview->duration));
 
     for (size_t i = 0; i < ELEMENTSOF(host_keys); i++)
         json_object_set(all, host_keys[i], hosts_common(hosts, host_keys[i]));

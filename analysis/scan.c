@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "analysis/coverage.h"
 #include "analysis/inputs.h"
 #include "analysis/routes.h"
 #include "common/alloc.h"
@@ -19,14 +20,12 @@
 typedef struct Pass {
     Scan *scan;
     const ScanVisitor *visitor;
-    U64Map covered; /* the times read so far, as a Space for each recording of each boot */
+    Coverage covered; /* for each recording of each boot */
     bool overlap_told, copies_told;
 } Pass;
 
 static void pass_done(Pass *pass) {
-    U64MAP_FOREACH(entry, &pass->covered)
-        space_unref(entry->pointer);
-    u64map_done(&pass->covered);
+    coverage_done(&pass->covered);
 }
 
 void scan_done(Scan *scan) {
@@ -133,24 +132,18 @@ static int pass_read_records(Pass *pass, Source *source, Reader *reader, Error *
 static void pass_check_overlap(Pass *pass, const Source *source) {
     const PerfHeader *header = source->header;
     TextId recording = source->current[0]->recording;
-    uint32_t versions = 0;
+    uint64_t first = header->first_sample, last = MAX(first, header->last_sample);
 
     if (pass->overlap_told || !header->host.boot_id || recording == TEXT_NONE)
         return;
 
     uint64_t boot = namer_add_text(source->namer, header->host.boot_id);
-    uint64_t key = boot << 32 | recording;
-    Space *times = u64map_get_pointer(&pass->covered, key);
-    if (space_overlaps(times, header->first_sample, header->last_sample)) {
+    if (coverage_add(&pass->covered, boot << 32 | recording, first, last) < last - first) {
         log_warning("'%s' covers time that an earlier file of its host covered, and samples that "
                     "are in both count twice; give windows, or a dump or incident, but not both",
                     source->path);
         pass->overlap_told = true;
     }
-
-    space_map(&times, (Span){header->first_sample, header->last_sample, .object = pass}, &versions);
-    if (times)
-        u64map_put_pointer(&pass->covered, key, times);
 }
 
 static void pass_check_fields(Pass *pass, const Source *source) {

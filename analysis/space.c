@@ -90,3 +90,14 @@ bool space_overlaps(const Space *space, uint64_t start, uint64_t end) {
 
     return space && i < space->n_spans && space->spans[i].start < end;
 }
+
+uint64_t space_count_mapped(const Space *space, uint64_t start, uint64_t end) {
+    uint64_t n = 0;
+
+    if (!space)
+        return 0;
+    for (size_t i = space_search(space, start); i < space->n_spans && space->spans[i].start < end;
+         i++)
+        n += MIN(space->spans[i].end, end) - MAX(space->spans[i].start, start);
+    return n;
+}

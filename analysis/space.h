@@ -27,3 +27,4 @@ void space_map(Space **space, Span span, uint32_t *versions);
 
 const Span *space_find(const Space *space, uint64_t address);
 bool space_overlaps(const Space *space, uint64_t start, uint64_t end);
+uint64_t space_count_mapped(const Space *space, uint64_t start, uint64_t end);

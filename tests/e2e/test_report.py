@@ -226,6 +226,20 @@ def test_a_merged_file_reports_as_its_sources_do(tmp_path):
         assert round(tacho_json("info", path)["duration_ns"] / SECOND) == 37
 
 
+def test_cost_counts_once_for_each_recording(tmp_path):
+    def costing(file, recording):
+        made = Recording(tmp_path / file, recording=recording).task("app").sample("main", at=10)
+        made.notes.append({"type": 3, "value": {"cpu_ns": SECOND}})
+        return made.write()
+
+    def share(*paths):
+        return tacho_json("info", *paths)["quality"]["cpu_share"]
+
+    window = costing("window", "always")
+    assert share(window, costing("dump", "always")) == pytest.approx(0.1)
+    assert share(window, costing("other", "detail")) == pytest.approx(0.2)
+
+
 def test_an_address_means_what_it_held_at_the_time(recording):
     old = recording.address("old`before")
     recording.sample([old], 1)
