@@ -97,6 +97,7 @@ static void rolling_stopped(Rolling *rolling, const char *message) {
     rolling->write_failing = message;
     rolling->recording = nullptr;
     rolling->stopping = false;
+    rolling->stopped = clock_now();
 }
 
 static void on_news(void *userdata, RecordingNews news, const char *message) {
@@ -300,6 +301,12 @@ void rolling_apply_rate(Rolling *rolling) {
 
 bool rolling_is_sampling(const Rolling *rolling) {
     return rolling->recording && !rolling->stopping;
+}
+
+bool rolling_has_rested(const Rolling *rolling, uint64_t span) {
+    return !rolling_is_enabled(rolling) &&
+           (span == 0 || (!rolling->recording && rolling->stopped > 0 &&
+                          clock_now() - rolling->stopped >= span));
 }
 
 bool rolling_is_failing(const Rolling *rolling) {

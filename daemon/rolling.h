@@ -31,7 +31,7 @@ struct Rolling {
     bool stopping, paused, retired;
     bool ended; /* its processes have exited, and their ids may go to others */
     const char *start_reason;
-    uint64_t started;
+    uint64_t started, stopped;
     uint64_t incident_frequency; /* what an incident asks for, whatever the budget; or 0 */
 
     unsigned n_failures; /* in a row */
@@ -69,6 +69,9 @@ bool rolling_is_enabled(const Rolling *rolling);
 bool rolling_is_sampling(const Rolling *rolling);
 bool rolling_is_failing(const Rolling *rolling);
 const char *rolling_state_name(const Rolling *rolling);
+
+/* Whether it is not enabled, and is known to have taken no sample in the last `span`. */
+bool rolling_has_rested(const Rolling *rolling, uint64_t span);
 
 /* The counts are totals over all turns. The rest is set only while it samples. */
 void rolling_status(const Rolling *rolling, RecordingStatus *ret);

@@ -49,6 +49,14 @@ int triggers_fire(Triggers *triggers, const TriggerSettings *settings, const cha
                          delay.setting, settings->name,
                          timespan_format(ALIGN_TO(delay.span, NSEC_PER_SEC), span));
 
+    /* An incident that can only be empty would still use up the cooldown. */
+    const Rolling *rolling = rolling_find(&triggers->manager->context, settings->recording);
+    if (rolling && rolling_has_rested(rolling, settings->before))
+        return error_set(
+            error, -ENODATA,
+            "the recording %s is %s, so it has nothing of that time; see 'tacho status'",
+            settings->recording, rolling_state_name(rolling));
+
     int r = incident_open(&triggers->desk, settings, reason, readings, waiter, error);
     if (r >= 0 && trigger) {
         trigger->n_fired++;

@@ -129,6 +129,15 @@ def test_nothing_recorded_is_a_failure(daemons):
     assert "nothing of that time" in result.stderr
 
 
+def test_a_paused_recording_uses_up_no_cooldown(daemons):
+    daemon = daemons(SLOW + "[Trigger manual]\nBefore=0\nAfter=200ms\nCooldown=1h\n").start()
+    daemon.tacho("pause")
+    assert "is paused" in daemon.tacho("trigger", status=1).stderr
+    daemon.tacho("resume")
+    daemon.tacho("trigger", "--wait")
+    assert len(daemon.windows("incidents")) == 1
+
+
 def test_incidents_have_their_own_retention(daemons):
     daemon = daemons("MaxUse=64K\n" + SLOW.replace("500ms", "100ms")).start()
     first = daemon.wait_for_windows(1)[0]
