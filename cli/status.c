@@ -40,6 +40,8 @@ static void print_holdings(const json_t *object) {
 static void print_daemon(const json_t *status) {
     const json_t *cost = json_object_get(status, "cost");
     char size[SIZE_TEXT_MAX], span[TIME_TEXT_MAX];
+    const json_t *line;
+    size_t i;
 
     print_line("tacho %s: %s", reply_text(status, "version"),
                json_is_true(json_object_get(status, "healthy")) ? "healthy" : "FAILING");
@@ -55,6 +57,8 @@ static void print_daemon(const json_t *status) {
     if (reply_count(status, "captures") + reply_count(status, "dumps") > 0)
         print_line("  Under way:  %" PRIu64 " captures, %" PRIu64 " dumps",
                    reply_count(status, "captures"), reply_count(status, "dumps"));
+    json_array_foreach(json_object_get(status, "warnings"), i, line)
+        print_line("  Warning:    %s", json_string_value(line) ?: "");
 }
 
 static void print_store(const json_t *store) {

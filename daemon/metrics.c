@@ -19,12 +19,13 @@ struct Metrics {
     Manager *manager;
     sd_event_source *timer;
     Worker *worker;
+    Error error; /* of the last write that is over */
 
     /* While `writing`, the rest is the thread's. */
     bool writing;
     char *path, *text; /* nullptr: no file is wanted */
     char *written;     /* the file that is there */
-    bool failing;
+    Error outcome;
 };
 
 static int file_replace(const char *path, const char *text, Error *error) {
@@ -49,23 +50,27 @@ static void file_remove(Metrics *metrics) {
 
 static void write_run(void *userdata) {
     Metrics *metrics = userdata;
-    Error error;
 
+    metrics->outcome = (Error){};
     if (!metrics->path || (metrics->written && !streq(metrics->written, metrics->path)))
         file_remove(metrics);
     if (!metrics->path)
         return;
 
-    bool failed = file_replace(metrics->path, metrics->text, &error) < 0;
-    if (failed != TAKE_VALUE(metrics->failing, failed))
-        log_full(failed ? LOG_WARNING : LOG_INFO, nullptr, "MetricsFile=: %s",
-                 failed ? error.message : "written again");
-    if (!failed && !metrics->written)
+    if (file_replace(metrics->path, metrics->text, &metrics->outcome) < 0)
+        error_prefix(&metrics->outcome, "MetricsFile=");
+    else if (!metrics->written)
         metrics->written = TAKE_PTR(metrics->path);
 }
 
 static void write_done(void *userdata) {
     Metrics *metrics = userdata;
+
+    if (*metrics->outcome.message && !*metrics->error.message)
+        log_warning("%s", metrics->outcome.message);
+    else if (!*metrics->outcome.message && *metrics->error.message && metrics->text)
+        log_info("MetricsFile=: written again");
+    metrics->error = metrics->outcome;
 
     free(TAKE_PTR(metrics->path));
     free(TAKE_PTR(metrics->text));
@@ -95,7 +100,7 @@ static int on_timer(sd_event_source *timer, uint64_t now, void *userdata) {
     /* A stalled disk holds up one write, and no queue forms behind it. */
     if (path || metrics->writing)
         timer_set(timer, manager->settings.metrics_interval);
-    if (metrics->writing || (!path && !metrics->written))
+    if (metrics->writing || (!path && !metrics->written && !*metrics->error.message))
         return 0;
 
     int r = metrics->worker ? 0 : worker_new(manager->context.loop, "metrics", &metrics->worker);
@@ -135,4 +140,8 @@ void metrics_free(Metrics *metrics) {
 void metrics_configure(Metrics *metrics) {
     if (metrics->manager->settings.metrics_file || metrics->worker)
         timer_set(metrics->timer, FIRST_DELAY);
+}
+
+const Error *metrics_error(const Metrics *metrics) {
+    return &metrics->error;
 }

@@ -12,3 +12,6 @@ void metrics_free(Metrics *metrics);
 
 /* Follows the manager's settings. */
 void metrics_configure(Metrics *metrics);
+
+/* Empty unless the last write failed. */
+const Error *metrics_error(const Metrics *metrics);

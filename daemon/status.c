@@ -7,6 +7,7 @@
 #include "common/timespan.h"
 #include "daemon/control/control.h"
 #include "daemon/incidents/triggers.h"
+#include "daemon/metrics.h"
 #include "daemon/schedule.h"
 
 json_t *wall_to_json(uint64_t wall) {
@@ -117,6 +118,16 @@ static json_t *rolling_to_json(const Rolling *rolling) {
     return object;
 }
 
+static json_t *warnings_to_json(const Manager *manager) {
+    const Error *errors[] = {&manager->control->group_error, metrics_error(manager->metrics)};
+    json_t *list = json_array();
+
+    for (size_t i = 0; i < ELEMENTSOF(errors); i++)
+        if (*errors[i]->message)
+            json_array_append_new(list, error_to_json(errors[i]));
+    return list;
+}
+
 json_t *status_to_json(Manager *manager) {
     bool healthy = !*store_summary(manager->context.store)->error.message;
     json_t *recordings = json_array();
@@ -134,6 +145,7 @@ json_t *status_to_json(Manager *manager) {
     json_t *triggers = triggers_to_json(manager->triggers, &healthy);
     json_t *status = json_pack("{s:b, s:s, s:i, s:o}", "healthy", healthy, "version", TACHO_VERSION,
                                "pid", getpid(), "started", wall_to_json(manager->started_wall));
+    json_object_set_new(status, "warnings", warnings_to_json(manager));
     json_object_set_new(status, "cost", cost_to_json(manager));
     json_object_set_new(status, "store", store_to_json(manager->context.store));
     json_object_set_new(status, "recordings", recordings);

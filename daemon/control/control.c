@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "common/alloc.h"
+#include "common/log.h"
 #include "common/text.h"
 #include "common/timespan.h"
 #include "config/value.h"
@@ -184,7 +185,10 @@ int control_new(Manager *manager, Control **ret, Error *error) {
 }
 
 void control_configure(Control *control) {
-    listener_allow_group(control->listener, control->manager->settings.allow_group);
+    control->group_error = (Error){};
+    if (listener_allow_group(control->listener, control->manager->settings.allow_group,
+                             &control->group_error) < 0)
+        log_warning("%s", control->group_error.message);
 }
 
 void control_wind_down(Control *control) {

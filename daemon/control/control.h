@@ -23,6 +23,7 @@ struct Control {
     Manager *manager;
     VarlinkServer *server;
     Listener *listener;
+    Error group_error; /* empty unless AllowGroup= is in vain */
 
     Capture *captures;
     Delivery *deliveries;

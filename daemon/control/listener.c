@@ -159,22 +159,27 @@ static gid_t group_find(const char *name) {
         return (gid_t)number;
 
     const struct group *entry = getgrnam(name);
-    if (!entry)
-        log_warning("AllowGroup: there is no group '%s', so only root is let in; create it and "
-                    "reload",
-                    name);
     return entry ? entry->gr_gid : NO_GROUP;
 }
 
-void listener_allow_group(Listener *listener, const char *group) {
-    listener->group = group ? group_find(group) : NO_GROUP;
-    if (!listener->path)
-        return;
-
+static void listener_set_mode(const Listener *listener) {
     /* The mode only spares us strangers' attempts. Where the file cannot be given to the group, its
      * members still get in, and credentials alone keep the others out. */
     if (listener->group == NO_GROUP)
         chmod(listener->path, 0600);
     else
         chmod(listener->path, chown(listener->path, -1, listener->group) == 0 ? 0660 : 0666);
+}
+
+int listener_allow_group(Listener *listener, const char *group, Error *error) {
+    listener->group = group ? group_find(group) : NO_GROUP;
+    if (listener->path)
+        listener_set_mode(listener);
+
+    if (group && listener->group == NO_GROUP)
+        return error_set(error, -ESRCH,
+                         "AllowGroup=: there is no group '%s', so only root is let in; create it "
+                         "and reload",
+                         group);
+    return 0;
 }

@@ -13,5 +13,5 @@ int listener_new(sd_event *loop, const char *path, VarlinkServer *server, Listen
 void listener_free(Listener *listener);
 
 /* Lets in the members of this group, a name or a number, beside root and the daemon's own user.
- * nullptr for none. */
-void listener_allow_group(Listener *listener, const char *group);
+ * nullptr for none, which is also what a failure leaves. */
+int listener_allow_group(Listener *listener, const char *group, Error *error);

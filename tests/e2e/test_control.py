@@ -288,3 +288,11 @@ def test_stalled_dump_blocks_neither_windows_nor_captures_nor_the_end(daemons, p
         daemon.tacho("capture", "-d", "50ms", "-o", path)
         assert daemon.status()["dumps"] == 1
         daemon.stop()
+
+
+def test_a_group_that_does_not_exist_shows_in_the_status(daemons):
+    daemon = daemons("AllowGroup=no-such-group\n").start()
+    assert "there is no group 'no-such-group'" in daemon.tacho("status").stdout
+    daemon.configure("AllowGroup=0\n")
+    daemon.tacho("reload")
+    assert daemon.status()["warnings"] == []

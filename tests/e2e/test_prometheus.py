@@ -56,8 +56,10 @@ def test_a_missing_folder_is_said_once_and_reload_moves_the_file(daemons, tmp_pa
     first, second = tmp_path / "later" / "a.prom", tmp_path / "b.prom"
     daemon = daemons(settings(first)).start()
     wait_for(lambda: "cannot write" in daemon.log(), "the complaint")
+    assert "MetricsFile=: cannot write" in daemon.tacho("status").stdout
     first.parent.mkdir()
-    wait_for(first.exists, "the file")
+    wait_for(lambda: not daemon.status()["warnings"], "the warning to go")
+    assert first.exists()
     assert daemon.log().count("cannot write") == 1
 
     daemon.configure(settings(second))
