@@ -84,7 +84,8 @@ Route *routes_make(Scan *scan, const Source *source) {
 
         /* Only a clock measures the time on a CPU: a cycle has no fixed length. An event whose name
          * had to be changed covers the same time again. */
-        if (is_clock(event) && !u64map_get(&clocks, recording)) {
+        bool partial = event->attr.exclude_kernel || event->attr.exclude_user;
+        if (is_clock(event) && !partial && !u64map_get(&clocks, recording)) {
             u64map_put(&clocks, recording, true);
             routes[i].in_wall = true;
         } else if (off_cpu && !strpbrk(name, "@#")) {

@@ -51,7 +51,7 @@ static void print_report(const json_t *report) {
     putchar('\n');
     puts(json_is_true(json_object_get(report, "ok"))
              ? "This host can be recorded."
-             : "This host cannot be recorded with these privileges.");
+             : "With these privileges, 'tacho record' and a daemon cannot record the whole host.");
 }
 
 int command_doctor(int argc, char **argv) {

@@ -35,7 +35,8 @@ static void print_help(void) {
     puts("Usage: tacho record [SAMPLING] -o FILE (-d TIME | -- COMMAND...)\n\n"
          "Makes one recording, with no daemon. With a command, it records that command and its\n"
          "children, unless -a, -p, -G or --unit chooses something else to record while it runs.\n"
-         "Ctrl-C ends early and keeps the file.\n\n"
+         "With -p and neither, it lasts until those processes exit. Ctrl-C ends early and keeps\n"
+         "the file.\n\n"
          "  -o, --output FILE           The file to write; - for standard output\n"
          "  -d, --duration TIME         How long to record: 500ms, 10s, 1h 30min\n"
          "      --json                  Print a summary as JSON\n");
@@ -79,7 +80,8 @@ static int record_parse(RecordRun *run, int argc, char **argv) {
         }
 
     run->command = optind < argc ? argv + optind : nullptr;
-    if (!run->command == !run->duration)
+    bool until_exit = !run->command && !run->duration && run->options.sampling.n_pids > 0;
+    if (!run->command == !run->duration && !until_exit)
         return command_misused(argv[0], "give either -d TIME or a command to run");
     return destination_check(&run->destination, argv[0]);
 }
@@ -183,7 +185,10 @@ static int record_start(RecordRun *run, Error *error) {
         return r;
     run->started = clock_now();
 
-    r = run->command ? workload_release(&run->workload, error) : record_watch_time(run, error);
+    if (run->command)
+        r = workload_release(&run->workload, error);
+    else if (run->duration > 0)
+        r = record_watch_time(run, error);
     if (r < 0)
         return r;
 

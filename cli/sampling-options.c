@@ -44,13 +44,26 @@ static int getopt_with_sampling(int argc, char **argv, const char *letters,
     return getopt_long(argc, argv, (const char *)all_letters.data, all, nullptr);
 }
 
+/* Unlike events and pids, these do not add up, and the first must not quietly go unrecorded. */
+static int options_refuse_repeat(const SamplingOptions *options, const char *key, Error *error) {
+    const Sampling *sampling = &options->sampling;
+
+    if (streq(key, "CPUs") && cpuset_count(&sampling->cpus) > 0)
+        return error_set(error, -EINVAL, "give it once, with a list like 0-3,8");
+    if ((streq(key, "CGroup") && sampling->cgroup) || (streq(key, "Unit") && sampling->unit))
+        return error_set(error, -EINVAL,
+                         "give it once; for several, name the slice or cgroup that holds them");
+    return 0;
+}
+
 static int options_take(SamplingOptions *options, const SamplingSetting *setting, Error *error) {
     const char *value = (setting->argument ? optarg : nullptr) ?: setting->implied;
 
     /* `-p "$(pidof gone)"` must not quietly record the whole host. */
-    int r = value[strspn(value, " \t\r\n")]
-                ? sampling_set(&options->sampling, setting->key, value, error)
-                : error_set(error, -EINVAL, "the value is empty");
+    int r = value[strspn(value, " \t\r\n")] ? options_refuse_repeat(options, setting->key, error)
+                                            : error_set(error, -EINVAL, "the value is empty");
+    if (r >= 0)
+        r = sampling_set(&options->sampling, setting->key, value, error);
     if (r < 0) {
         error_prefix(error, "--%s", setting->flag);
         return r;

@@ -37,10 +37,32 @@ static bool component_is_unit(Component component) {
     return false;
 }
 
-/* What lies below a unit is its own affair: a container may run a systemd with units of the same
- * names as the host's. Only a user's manager has further units of this host below it. */
+/* Runtimes spell it "ID", "RUNTIME-ID", "RUNTIME-ID.scope" or "SLICE:RUNTIME:ID". */
+static const char *component_container_id(Component component) {
+    if (component_ends(component, ".scope"))
+        component.size -= strlen(".scope");
+    if (component.size < CONTAINER_ID_LENGTH)
+        return nullptr;
+
+    const char *id = component.at + component.size - CONTAINER_ID_LENGTH;
+    if (strspn(id, "0123456789abcdef") != CONTAINER_ID_LENGTH)
+        return nullptr;
+    if (id > component.at && id[-1] != '-' && id[-1] != ':')
+        return nullptr;
+
+    /* conmon watches a container from the outside. */
+    return memmem(component.at, component.size, "conmon-", strlen("conmon-")) ? nullptr : id;
+}
+
+/* What lies below a unit or container is its own affair: it may run a systemd with units of the
+ * same names as the host's. Only a user's manager has further units of this host below it. */
 static bool component_is_last_unit(Component component) {
-    return component_is_unit(component) && !startswith(component.at, "user@");
+    return (component_is_unit(component) && !startswith(component.at, "user@")) ||
+           component_container_id(component);
+}
+
+bool cgroup_name_may_hold_units(const char *name) {
+    return !component_is_last_unit((Component){name, strlen(name)});
 }
 
 bool cgroup_path_in_unit(const char *path, const char *unit) {
@@ -68,23 +90,6 @@ char *cgroup_path_unit(const char *path) {
             break;
     }
     return found.at ? xstrndup(found.at, found.size) : nullptr;
-}
-
-/* Runtimes spell it "ID", "RUNTIME-ID", "RUNTIME-ID.scope" or "SLICE:RUNTIME:ID". */
-static const char *component_container_id(Component component) {
-    if (component_ends(component, ".scope"))
-        component.size -= strlen(".scope");
-    if (component.size < CONTAINER_ID_LENGTH)
-        return nullptr;
-
-    const char *id = component.at + component.size - CONTAINER_ID_LENGTH;
-    if (strspn(id, "0123456789abcdef") != CONTAINER_ID_LENGTH)
-        return nullptr;
-    if (id > component.at && id[-1] != '-' && id[-1] != ':')
-        return nullptr;
-
-    /* conmon watches a container from the outside. */
-    return memmem(component.at, component.size, "conmon-", strlen("conmon-")) ? nullptr : id;
 }
 
 char *cgroup_path_container(const char *path) {

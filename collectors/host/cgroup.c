@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "common/alloc.h"
+#include "common/cgroup-path.h"
 #include "common/sysroot.h"
 
 typedef enum Step {
@@ -78,17 +79,16 @@ static bool walk_below(Walk *walk, int fd) {
 
 typedef struct UnitSearch {
     const char *unit;
-    bool user_units;
+    bool beyond_slices;
 } UnitSearch;
 
-/* Stays out of other units, where a container may run a service of the same name. */
 static Step visit_unit(Walk *walk, uint64_t id, const char *name) {
     const UnitSearch *search = walk->userdata;
 
     /* systemd adds an underscore to a name that could clash with the kernel's files. */
     if (streq(startswith(name, "_") ?: name, search->unit))
         return STEP_STOP;
-    if (endswith(name, ".slice") || (search->user_units && startswith(name, "user@")))
+    if (endswith(name, ".slice") || (search->beyond_slices && cgroup_name_may_hold_units(name)))
         return STEP_INTO;
     return STEP_OVER;
 }
@@ -96,7 +96,8 @@ static Step visit_unit(Walk *walk, uint64_t id, const char *name) {
 int cgroup_find_unit(const char *unit, char **ret_path) {
     /* The system's unit goes before a user's of the same name. */
     for (int pass = 0; pass < 2; pass++) {
-        Walk walk = {.visit = visit_unit, .userdata = &(UnitSearch){unit, .user_units = pass > 0}};
+        Walk walk = {.visit = visit_unit,
+                     .userdata = &(UnitSearch){unit, .beyond_slices = pass > 0}};
 
         int root = root_open();
         if (root < 0)
@@ -107,6 +108,25 @@ int cgroup_find_unit(const char *unit, char **ret_path) {
         }
     }
     return -ENOENT;
+}
+
+int cgroup_open_chosen(const char *unit, const char *path) {
+    _cleanup_free_ char *found = nullptr;
+
+    int r = unit ? cgroup_find_unit(unit, &found) : 0;
+    return r < 0 ? r : cgroup_open(found ?: path);
+}
+
+bool cgroup_follow(int *fd, const char *unit, const char *path) {
+    bool existed = *fd >= 0;
+
+    /* The files of a removed cgroup vanish, though its directory is held open. */
+    if (existed && faccessat(*fd, "cgroup.procs", F_OK, 0) == 0)
+        return false;
+
+    closep(fd);
+    *fd = cgroup_open_chosen(unit, path);
+    return existed || *fd >= 0;
 }
 
 typedef struct Visitor {

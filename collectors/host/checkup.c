@@ -195,7 +195,7 @@ static int check_pressure(Error *finding) {
 
 const Check host_checks[] = {
     {"own-commands", "nothing can be recorded", true, check_own_commands},
-    {"whole-host", "only 'tacho record -- COMMAND' can work", true, check_whole_host},
+    {"whole-host", "only your own commands and processes can be recorded", true, check_whole_host},
     {"sample-rate", "recordings cannot run at the default 997 Hz", false, check_sample_rate},
     {"kernel-symbols", "the kernel's functions have no names", false, check_kernel_symbols},
     {"binaries", "other users' processes lack names and whole stacks", false, check_binaries},

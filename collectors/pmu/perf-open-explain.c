@@ -104,5 +104,8 @@ int perf_open_explain(int code, const char *name, const struct perf_event_attr *
                       int cpu, Error *error) {
     _cleanup_free_ char *cause = explain(code, attr, pid, cpu);
 
+    /* That one is ours, and means nothing to the user. */
+    if (attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_DUMMY)
+        return error_set(error, code, "cannot record: %s", cause);
     return error_set(error, code, "cannot open event %s: %s", name, cause);
 }

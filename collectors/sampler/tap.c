@@ -233,6 +233,10 @@ static void tap_remove_cpus(Tap *tap) {
 static int tap_add_cpus(Tap *tap, const CpuSet *online, Error *error) {
     int added = 0;
 
+    /* Without their cgroup, new events would sample everyone. */
+    if (tap->config.target.cgroup && tap->cgroup_fd < 0)
+        return 0;
+
     CPUSET_FOREACH(cpu, online) {
         if (!cpus_allow(tap->config.target.cpus, cpu) || u64map_get(&tap->cpus, cpu))
             continue;
@@ -257,6 +261,11 @@ static void tap_prepare_attrs(Tap *tap) {
         attr->read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_LOST;
         tap->pinned |= attr->pinned && attr->type != PERF_TYPE_SOFTWARE;
         attr->watermark = 1;
+
+        /* Asked for the period, the kernel samples every hit of a software event or tracepoint. */
+        if (!attr->freq && attr->sample_period > 1)
+            attr->sample_type &= ~(uint64_t)PERF_SAMPLE_PERIOD;
+
         attr->inherit = config->target.n_tids > 0;
         attr->enable_on_exec = config->target.on_exec;
     }
@@ -372,6 +381,23 @@ int tap_follow_cpus(Tap *tap, const CpuSet *online, Error *error) {
         if (!cpuset_has(online, cpu) && u64map_get(&tap->cpus, cpu))
             tap_remove_cpu(tap, cpu);
     return tap_add_cpus(tap, online, error);
+}
+
+int tap_follow_cgroup(Tap *tap, const CpuSet *online, Error *error) {
+    const char *path = tap->config.target.cgroup;
+
+    if (!path || !cgroup_follow(&tap->cgroup_fd, nullptr, path) || tap->cgroup_fd < 0)
+        return 0;
+
+    /* The old events stay with the old cgroup. */
+    tap_follow_cpus(tap, &(CpuSet){}, error);
+    int r = tap_add_cpus(tap, online, error);
+    if (r != -ENOENT)
+        return r;
+
+    /* It has gone again already. */
+    closep(&tap->cgroup_fd);
+    return 0;
 }
 
 void tap_add_heard_cpus(const Tap *tap, CpuSet *cpus) {

@@ -69,9 +69,10 @@ void tap_add_steady_cpus(const Tap *tap, CpuSet *cpus);
 void tap_add_heard_cpus(const Tap *tap, CpuSet *cpus);
 
 /* Call these after a drain. They return 1 if some CPU went unrecorded since the previous call. The
- * first follows a change in the online CPUs. The second finds pinned events that have lost their
- * counter, and retries CPUs that were not ready. */
+ * first follows a change in the online CPUs, and the second a cgroup that was made anew. The third
+ * finds pinned events that have lost their counter, and retries CPUs that were not ready. */
 int tap_follow_cpus(Tap *tap, const CpuSet *online, Error *error);
+int tap_follow_cgroup(Tap *tap, const CpuSet *online, Error *error);
 int tap_revive(Tap *tap, Error *error);
 
 /* Adds to `totals` what has accrued since the previous call. */

@@ -73,13 +73,6 @@ char *topdown_scope_describe(const TopdownScope *scope) {
     return buffer_take_string(&text);
 }
 
-static int open_cgroup(const Sampling *sampling) {
-    _cleanup_free_ char *path = nullptr;
-
-    int r = sampling->unit ? cgroup_find_unit(sampling->unit, &path) : 0;
-    return r < 0 ? r : cgroup_open(path ?: sampling->cgroup);
-}
-
 int topdown_scope_check(const Sampling *sampling, Error *error) {
     CpuSet online = sampling->cpus;
 
@@ -96,7 +89,7 @@ int topdown_scope_check(const Sampling *sampling, Error *error) {
     if (!sampling->unit && !sampling->cgroup)
         return 0;
 
-    _cleanup_close_ int fd = open_cgroup(sampling);
+    _cleanup_close_ int fd = cgroup_open_chosen(sampling->unit, sampling->cgroup);
     if (fd >= 0)
         return 0;
     if (fd == -ENOENT && sampling->unit)
@@ -106,16 +99,8 @@ int topdown_scope_check(const Sampling *sampling, Error *error) {
 }
 
 bool topdown_scope_follow(TopdownScope *scope) {
-    bool existed = scope->cgroup_fd >= 0;
-
-    /* The files of a removed cgroup vanish, though its directory is held open. */
-    if (!topdown_scope_is_cgroup(scope) ||
-        (existed && faccessat(scope->cgroup_fd, "cgroup.procs", F_OK, 0) == 0))
-        return false;
-
-    closep(&scope->cgroup_fd);
-    scope->cgroup_fd = open_cgroup(scope->sampling);
-    return existed || scope->cgroup_fd >= 0;
+    return topdown_scope_is_cgroup(scope) &&
+           cgroup_follow(&scope->cgroup_fd, scope->sampling->unit, scope->sampling->cgroup);
 }
 
 static int compare_targets(const void *a, const void *b) {

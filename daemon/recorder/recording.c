@@ -279,18 +279,30 @@ void recording_follow_cpus(Recording *recording) {
         }
 }
 
-void recording_tend(Recording *recording, uint64_t time) {
-    Error error;
-
+static int recording_revive(Recording *recording, uint64_t time, Error *error) {
     Tap *taps[RECORDING_TAPS_MAX];
-    int r = 0;
 
+    int r = tap_follow_cgroup(recording->tap, &recording->recorder->online, error);
+    if (r < 0)
+        return r;
+    if (r > 0)
+        output_remark(recording, time, "gap",
+                      "the cgroup was made anew, and up to a second of it went unsampled", nullptr);
+
+    r = 0;
     for (size_t i = recording_list_taps(recording, taps); r >= 0 && i-- > 0;)
-        r = tap_revive(taps[i], &error) ?: r;
-    waiting_tend(recording, time);
+        r = tap_revive(taps[i], error) ?: r;
     if (r > 0)
         output_remark(recording, time, "gap", "sampling had stopped on a CPU and was restarted",
                       nullptr);
+    return r;
+}
+
+void recording_tend(Recording *recording, uint64_t time) {
+    Error error;
+
+    int r = recording_revive(recording, time, &error);
+    waiting_tend(recording, time);
 
     /* The owner may stop the recording when it gets any news. */
     output_tend(recording, time);

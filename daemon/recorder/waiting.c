@@ -17,20 +17,11 @@ static void waiting_reach(void *userdata, uint64_t time) {
 static bool waiting_find_cgroup(Recording *recording) {
     const Sampling *sampling = &recording->sampling;
     Waiting *waiting = &recording->waiting;
-    _cleanup_free_ char *path = nullptr;
     struct stat status;
 
-    /* The directory of a cgroup that has been removed is empty. */
     if (!(sampling->unit || sampling->cgroup) ||
-        (waiting->cgroup_fd >= 0 && faccessat(waiting->cgroup_fd, "cgroup.procs", F_OK, 0) == 0))
-        return false;
-
-    closep(&waiting->cgroup_fd);
-    if (sampling->unit && cgroup_find_unit(sampling->unit, &path) < 0)
-        return false;
-
-    waiting->cgroup_fd = cgroup_open(path ?: sampling->cgroup);
-    if (waiting->cgroup_fd < 0 || fstat(waiting->cgroup_fd, &status) < 0)
+        !cgroup_follow(&waiting->cgroup_fd, sampling->unit, sampling->cgroup) ||
+        waiting->cgroup_fd < 0 || fstat(waiting->cgroup_fd, &status) < 0)
         return false;
 
     off_cpu_set_cgroup(waiting->off_cpu, status.st_ino);

@@ -52,6 +52,12 @@ def test_waiting_for_the_cpu_is_no_sleep(path):
     assert seconds(stacks, "offcpu-time", "in_crowd") < 0.01
 
 
+def test_half_a_clock_gives_no_wall_time(path):
+    tacho("record", "--off-cpu", "-e", "cpu-clock:u", "-o", path, "sleep", "0.1")
+    names = [event["name"] for event in tacho_json("report", path)["events"]]
+    assert "offcpu-time" in names and "wall-time" not in names
+
+
 @pytest.mark.statistical
 def test_short_waits_are_summed(path):
     report = record(path, "switches", 40000, 2000)

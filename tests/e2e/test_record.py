@@ -97,6 +97,19 @@ def test_cgroup(path, cgroup):
 
 
 @needs_root
+def test_cgroup_that_is_made_anew(path, cgroup):
+    folder, name = cgroup("chosen")
+    member = f"sh -c 'echo $$ >{folder}/cgroup.procs; exec {LEFT} burn 40'"
+    result = tacho("record", "-G", name, "-o", path, "--", "sh", "-c",
+                   f"{member}; rmdir {folder}; sleep 1.2; {RIGHT} burn 40 >/dev/null; "
+                   f"mkdir {folder}; sleep 2; {member}")
+    samples = perf_samples(path)
+    assert_named(samples, parse_burns(result.stdout))
+    assert "burn_right" not in {sample.symbol for sample in samples}
+    assert "made anew" in tacho("info", path).stdout
+
+
+@needs_root
 def test_unit_is_followed_into_its_next_cgroup(path, cgroup):
     folder, _ = cgroup("web.service")
     service = f"sh -c 'echo $$ >{folder}/cgroup.procs; exec {LEFT} burn 40'"
@@ -112,6 +125,17 @@ def test_fallback_from_cycles_is_in_the_file(path):
     tacho("record", "-e", "cycles", "-o", path, "--", LEFT, "burn", "50")
     event, = {sample.event for sample in perf_samples(path)}
     assert event.startswith("cpu-clock") == ("in place of cycles" in tacho("info", path).stdout)
+
+
+@pytest.mark.parametrize("options", [
+    "-e page-faults -c 100 --stacks none", "-e page-faults/period=100/",
+    pytest.param("-e page-faults -c 100 --unwinder bpf", marks=needs_root)])
+def test_a_period_is_kept_for_an_event_that_is_no_clock(path, options):
+    touch = "import mmap; mmap.mmap(-1, 20000 * mmap.PAGESIZE)[::mmap.PAGESIZE] = bytes(20000)"
+    tacho("record", *options.split(), "-o", path, "/usr/bin/python3", "-c", touch)
+    (event,) = tacho_json("report", path)["events"]
+    assert 195 <= event["samples"] == perf_sample_count(path) <= 230
+    assert event["weight"] == 100 * event["samples"]
 
 
 def test_every_sample_is_stored_or_counted_as_lost(path):
@@ -175,6 +199,8 @@ def test_denied_is_one_line_with_the_fix(open_folder):
     (["-p", "4194303", "-d", "1"], 1, "no process 4194303"),
     (["-G", "/no/such", "-d", "1"], 1, "/no/such"),
     (["-C", "8000", "true"], 1, "online"),
+    (["-C", "0", "-C", "1", "true"], 2, "give it once"),
+    (["-G", "a", "-G", "b", "true"], 2, "give it once"),
     (["no-such-command"], 1, "cannot run 'no-such-command'"),
     (["-d", "soon"], 2, "soon"),
     ([], 2, "-d TIME"),
@@ -210,6 +236,17 @@ def test_file_is_private_and_stdout_works(path):
 
     path.write_bytes(tacho("record", "-o", "-", "--", LEFT, "burn", "50", text=False).stdout)
     assert perf_sample_count(path) > 20
+
+
+@needs_root
+def test_processes_are_recorded_until_they_exit(path, spawn):
+    busy = spawn(LEFT, "wait", "burn", "50", stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                 stderr=subprocess.DEVNULL, text=True)
+    recorder = spawn(TACHO, "record", "-p", busy.pid, "-o", path)
+    wait_for(lambda: any(each.stat().st_size for each in path.parent.glob("*.journal")), "a start")
+    burns = parse_burns(busy.communicate("\n")[0])
+    assert recorder.wait(30) == 0
+    assert_named(perf_samples(path), burns)
 
 
 @pytest.mark.parametrize("end", [signal.SIGINT, signal.SIGKILL], ids=lambda end: end.name)

@@ -16,6 +16,7 @@ static void test_names(void **state) {
         {"/user.slice/user-0.slice/user@0.service/app.slice/sync.service", "sync.service", ""},
         {"/system.slice/docker-" ID ".scope/system.slice/a.service", "docker-" ID ".scope", ID},
         {"/docker/" ID, "", ID},
+        {"/docker/" ID "/system.slice/a.service", "", ID},
         {"/machine.slice/libpod-" ID ".scope/container", "libpod-" ID ".scope", ID},
         {"/machine.slice/libpod-conmon-" ID ".scope", "libpod-conmon-" ID ".scope", ""},
         {"/kubepods.slice/kubepods-pod1_2.slice/crio-" ID ".scope", "crio-" ID ".scope", ID},

@@ -13,6 +13,7 @@ static void put_cgroups(void) {
     tree_put(ROOT, "system.slice/db.service/cpu.stat", "");
     tree_put(ROOT, "system.slice/_cpu.service/cpu.stat", "");
     tree_put(ROOT, "machine.slice/box.scope/system.slice/boxed.service/cpu.stat", "");
+    tree_put(ROOT, "plain/system.slice/nested.service/cpu.stat", "");
     tree_put(ROOT, "user.slice/user@7.service/app.slice/db.service/cpu.stat", "");
     tree_put(ROOT, "user.slice/user@7.service/app.slice/mine.service/cpu.stat", "");
 }
@@ -31,6 +32,7 @@ static void test_units(void **state) {
     expect_unit("cpu.service", "/system.slice/_cpu.service");
     expect_unit("user.slice", "/user.slice");
     expect_unit("mine.service", "/user.slice/user@7.service/app.slice/mine.service");
+    expect_unit("nested.service", "/plain/system.slice/nested.service");
     expect_unit("boxed.service", nullptr);
 }
 
@@ -55,7 +57,7 @@ static void test_walk(void **state) {
 
     put_cgroups();
     assert_int_equal(cgroup_walk(check_id, &n), 0);
-    assert_int_equal(n, 13);
+    assert_int_equal(n, 16);
 }
 
 int main(void) {
