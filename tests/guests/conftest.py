@@ -7,6 +7,15 @@ import distribution
 from guest import Guest
 
 
+def pytest_collection_modifyitems(items):
+    """The s390x guest is dear even when idle, so its tests come last."""
+    def needs_s390x(item):
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        return "s390x" in item.fixturenames or parameters.get("foreign") == "s390x"
+
+    items.sort(key=needs_s390x)
+
+
 @pytest.fixture(scope="session")
 def arm64(tmp_path_factory):
     """A Neoverse N1 with an emulated PMU, and busybox."""
@@ -14,9 +23,9 @@ def arm64(tmp_path_factory):
         yield guest
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def s390x(tmp_path_factory):
-    """Big-endian, with busybox. It goes after each module, since even idle it is dear."""
+    """Big-endian, with busybox."""
     with Guest("s390x", tmp_path_factory.mktemp("s390x"), "2") as guest:
         yield guest
 

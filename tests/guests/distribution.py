@@ -36,7 +36,8 @@ def debian_package(source):
     must_build("dpkg-buildpackage", "--build=binary", "--no-sign", "--no-pre-clean",
                "--build-profiles=nocheck", cwd=source,
                env=os.environ | {"DEB_BUILD_OPTIONS": "nocheck noautodbgsym nostrip",
-                                 "DEB_CFLAGS_APPEND": "-O1 -g0"})
+                                 "DEB_CFLAGS_APPEND": "-O1 -g0",
+                                 "DPKG_DEB_COMPRESSOR_TYPE": "none"})
     (package,) = source.parent.glob("tacho_*.deb")
     return package
 

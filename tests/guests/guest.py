@@ -1,5 +1,6 @@
 """QEMU guests under software emulation, with no network, for whatever would change a host."""
 
+import fcntl
 import functools
 import itertools
 import json
@@ -21,8 +22,11 @@ MACHINES = {
     "arm64": ("qemu-system-aarch64 -M virt,gic-version=3 -cpu neoverse-n1", "pci", "ttyAMA0"),
     "s390x": ("qemu-system-s390x", "ccw", "ttysclp0"),
 }
-SYSTEMD_OPTIONS = ("with_systemd=1 systemd.unit=multi-user.target systemd.wants=agent.service "
-                   "systemd.mask=getty.target systemd.mask=timers.target")
+# QEMU translates a library again for each address that it is loaded at, and emulated CPUs spin
+# while they wait for each other. So systemd boots at fixed addresses and on one CPU.
+SYSTEMD_OPTIONS = "with_systemd=1 systemd.unit=multi-user.target norandmaps maxcpus=1"
+ALL_CPUS = "for cpu in /sys/devices/system/cpu/cpu[1-9]; do echo 1 >$cpu/online; done"
+ASLR = "echo 2 >/proc/sys/kernel/randomize_va_space"
 
 
 @functools.cache
@@ -32,26 +36,30 @@ def build_for(arch):
         return BUILD
     sysroot = rig("root", arch)
     build = SOURCE / sysroot.name.replace("root", "build")
-    if not (build / "build.ninja").exists():
-        must_build("meson", "setup", build, SOURCE, "--cross-file", sysroot / "cross.ini",
-                   "-Dwerror=true", "-Doptimization=1", "-Ddebug=false")
-    must_build("ninja", "-C", build)
+    build.mkdir(exist_ok=True)
+    with open(build / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (build / "build.ninja").exists():
+            must_build("meson", "setup", build, SOURCE, "--cross-file", sysroot / "cross.ini",
+                       "-Dwerror=true", "-Doptimization=1", "-Ddebug=false")
+        must_build("ninja", "-C", build)
     return build
 
 
 def must_build(*command, **options):
-    """Build tools explain their failures on standard output."""
-    result = run(*command, status=None, timeout=1200, **options)
+    """Build tools explain their failures on standard output. They give way to running guests."""
+    result = run("nice", "-n", 5, *command, status=None, timeout=1200, **options)
     assert result.returncode == 0, result.stdout[-6000:] + result.stderr[-2000:]
     return result
 
 
 class Guest:
     """Commands run as root in /work. The workloads are in /workloads, and perf is on the path;
-    so is the tacho under test, unless with_tacho is false. An amd64 guest always runs systemd."""
+    so is the tacho under test, unless with_tacho is false. An amd64 guest always runs systemd.
+    It boots and starts programs much sooner if its addresses are not randomized."""
 
-    def __init__(self, arch, folder, smp, with_tacho=True, with_systemd=False):
-        self.arch, self.folder, self.smp = arch, folder, smp
+    def __init__(self, arch, folder, smp, with_tacho=True, with_systemd=False, randomized=True):
+        self.arch, self.folder, self.smp, self.randomized = arch, folder, smp, randomized
         self.options = SYSTEMD_OPTIONS if with_systemd or arch == "amd64" else ""
         self.build = build_for(arch)
         self.shared = folder / "shared"
@@ -93,13 +101,17 @@ class Guest:
             -device virtio-9p-{bus},fsdev=shared,mount_tag=shared
             -chardev stdio,id=agent,signal=off
             -device virtio-serial-{bus},max_ports=2 -device virtserialport,chardev=agent"""
+        # Only the compressed kernel moves itself, but it is slow to unpack.
+        kernel = rig("kernel", self.arch) / ("vmlinuz" if self.randomized else "vmlinux")
         self.qemu = subprocess.Popen(
             ["setpriv", "--pdeathsig", "KILL", *machine.split(), *options.split(),
-             "-kernel", rig("kernel", self.arch) / "vmlinuz", "-append",
+             "-kernel", kernel, "-append",
              f"console={console} loglevel=5 oops=panic panic=-1 mitigations=off no_timer_check "
-             + self.options],
+             "init_on_alloc=0 cryptomgr.notests " + self.options],
             cwd=self.folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
         assert self.answer(600) == "ready"
+        if self.options:
+            self.run(f"{ALL_CPUS}; {ASLR}" if self.randomized else ALL_CPUS)
 
     def cut_power(self):
         """What the guest had not yet written to its disk is lost. boot() starts it again."""

@@ -23,6 +23,17 @@ if [ -n "${with_systemd-}" ]; then
         chroot . /bin/busybox sh -c 'mount -t proc proc /proc; /bin/busybox --install -s; umount /proc'
         : >etc/machine-id
     fi
+    # Emulation makes each program that starts dear, and no test needs these.
+    rm -rf lib/systemd/system-generators
+    for unit in getty.target sys-fs-fuse-connections.mount sys-kernel-config.mount \
+        dev-hugepages.mount systemd-logind.service systemd-modules-load.service \
+        systemd-pstore.service systemd-random-seed.service systemd-repart.service \
+        systemd-update-utmp.service systemd-update-utmp-runlevel.service; do
+        rm -f etc/systemd/system/*.wants/$unit lib/systemd/system/*.wants/$unit
+    done
+    mkdir -p etc/systemd/system/multi-user.target.wants
+    ln -sf ../agent.service etc/systemd/system/multi-user.target.wants
+    ln -sf /dev/null etc/systemd/system/timers.target
     cat >etc/systemd/system/agent.service <<EOF
 [Unit]
 After=multi-user.target

@@ -20,7 +20,8 @@ BURN_FOREVER = "/workloads/acts-left burn 3600000"
 
 @pytest.fixture(scope="module")
 def installed(package, tmp_path_factory):
-    with Guest("amd64", tmp_path_factory.mktemp("service"), "2", with_tacho=False) as guest:
+    folder = tmp_path_factory.mktemp("service")
+    with Guest("amd64", folder, "2", with_tacho=False, randomized=False) as guest:
         # Emulation makes everything many times as dear, which would bring the rate down.
         write(guest, BUDGET, "[Daemon]\nCPUBudget=100%")
         guest.run(f"""

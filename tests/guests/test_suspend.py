@@ -25,7 +25,7 @@ echo "suspends: $(cat /sys/power/suspend_stats/success)"
 
 def test_sampling_goes_on_after_a_suspend_that_is_called_off(tmp_path):
     """This one leaves no trace in the clocks either. Only the console works after it."""
-    with Guest("amd64", tmp_path, "2") as guest:
+    with Guest("amd64", tmp_path, "2", randomized=False) as guest:
         guest.run(f"cat >script <<'END'{SCRIPT}END\n"
                   "systemd-run -d sh -c 'sleep 1; sh script 2>&1 | cat >/dev/ttyS0'")
         wait_for(lambda: "suspends: 1" in guest.text(tmp_path / "console"), "the report", 180)
