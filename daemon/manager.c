@@ -191,6 +191,7 @@ static int manager_start(Manager *manager, Error *error) {
         return error_set(error, r, "cannot set up the event loop: %m; check 'ulimit -n'");
 
     context->recorder = recorder_new(context->loop);
+    recorder_stay_prompt(context->recorder);
     governor_init(&manager->governor, context);
     manager->governor.budget = manager->settings.cpu_budget;
 

@@ -2,6 +2,7 @@
 
 #include "collectors/binaries/inspection.h"
 #include "common/alloc.h"
+#include "common/clock.h"
 
 /* Enough for files of 64 GB. */
 #define CHUNK_NUMBER_BITS 24
@@ -44,9 +45,14 @@ static RowChunk *chunk_of_one(RowKind kind) {
     return row_chunk_parse(&(UnwindRow){.kind = kind}, sizeof(UnwindRow));
 }
 
-static RowChunk *chunk_fetch(const Mapping *mapping, uint64_t key) {
+static RowChunk *chunk_fetch(RowCache *cache, const Mapping *mapping, uint64_t key) {
     _cleanup_(buffer_done) Buffer reply = {};
     uint64_t offset = key % (1U << CHUNK_NUMBER_BITS) * CHUNK_SIZE;
+
+    if (key != 0 && cache->deadline > 0 && clock_now() > cache->deadline) {
+        cache->refused = true;
+        return nullptr;
+    }
 
     int r = key == 0
                 ? -ENOEXEC
@@ -74,7 +80,7 @@ const RowChunk *row_cache_get(RowCache *cache, const Mapping *mapping, uint64_t 
     if (chunk)
         return chunk;
 
-    chunk = u64map_get_pointer(&cache->old, key) ?: chunk_fetch(mapping, key);
+    chunk = u64map_get_pointer(&cache->old, key) ?: chunk_fetch(cache, mapping, key);
     if (!chunk)
         return nullptr;
     u64map_remove(&cache->old, key);

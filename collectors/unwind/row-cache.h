@@ -19,6 +19,9 @@ typedef struct RowCache {
     U64Map young, old;
     size_t young_size;
     RowMemo *memos;
+
+    uint64_t deadline; /* after it the child is not asked; 0 for none */
+    bool refused;      /* that has left a chunk unknown */
 } RowCache;
 
 /* Checks what the child sent. nullptr if it is not the rows of a chunk. */
@@ -28,9 +31,8 @@ const UnwindRow *row_chunk_find(const RowChunk *chunk, uint64_t address);
 /* Names a chunk of a binary. Those of one mapping are consecutive. 0 for anonymous memory. */
 uint64_t mapping_chunk_key(const Mapping *mapping, uint64_t address);
 
-/* Valid until the next call; nullptr if the file cannot be read just now. This may wait for the
- * child.
- */
+/* Valid until the next call; nullptr if the file cannot be read just now, or in time. This may wait
+ * for the child. */
 const RowChunk *row_cache_get(RowCache *cache, const Mapping *mapping, uint64_t address);
 
 /* The same for one rule. Only those of return addresses are worth remembering. */

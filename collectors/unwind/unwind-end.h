@@ -14,6 +14,7 @@ typedef enum UnwindEnd {
     UNWIND_STALE,        /* the kernel walked with the rules of code that had been replaced */
     UNWIND_NOT_TAKEN,    /* a wait of a thread that had used up its allowance of stacks */
     UNWIND_SIGNAL,       /* the kernel was changing the registers, for a signal handler */
+    UNWIND_BEHIND,       /* the rules had yet to be made, and the recorder could not wait */
     UNWIND_END_COUNT,
     UNWIND_GOES_ON = UNWIND_END_COUNT,
 } UnwindEnd;

@@ -62,6 +62,7 @@ const char *unwind_end_name(UnwindEnd end) {
         [UNWIND_STALE] = "stale",
         [UNWIND_NOT_TAKEN] = "not-taken",
         [UNWIND_SIGNAL] = "signal",
+        [UNWIND_BEHIND] = "behind",
     };
 
     assert(end < UNWIND_END_COUNT);
@@ -106,6 +107,7 @@ static inline bool stack_read(StackMemory *memory, uint64_t address, uint64_t *r
 
 static Walk walk_start(Unwinder *unwinder, Process *process, uint64_t time) {
     unwinder->stack.n_frames = 0;
+    unwinder->rows.refused = false;
     return (Walk){&unwinder->rows, &unwinder->stack, process, time, false};
 }
 
@@ -267,7 +269,7 @@ static size_t walk_mark_signals(const Walk *walk, uint64_t *into) {
 static const UserStack *walk_finish(const Walk *walk, Unwinder *unwinder, UnwindEnd end) {
     UserStack *stack = walk->stack;
 
-    stack->end = end;
+    stack->end = end == UNWIND_UNSUPPORTED && walk->rows->refused ? UNWIND_BEHIND : end;
     stack->chain = walk->has_signal ? unwinder->marked : stack->addresses;
     stack->n_chain = walk->has_signal ? walk_mark_signals(walk, unwinder->marked) : stack->n_frames;
     return stack;

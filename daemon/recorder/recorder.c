@@ -17,6 +17,9 @@
 #define SHED_DELAY (3 * NSEC_PER_SEC)
 #define SHED_INTERVAL NSEC_PER_MINUTE
 
+/* A large program that starts on a saturated host can keep the inspector busy for a minute. */
+#define PATIENCE (500 * NSEC_PER_MSEC)
+
 static_assert(RECORDINGS_MAX <= WATCHERS_MAX, "each recording has a bit in the process table");
 
 /* A recording may be stopped meanwhile. */
@@ -59,6 +62,10 @@ void recorder_set_tick(Recorder *recorder, RecorderTick *tick, void *userdata) {
     recorder->tick_userdata = userdata;
 }
 
+void recorder_stay_prompt(Recorder *recorder) {
+    recorder->prompt = true;
+}
+
 uint64_t recorder_cpu_time(Recorder *recorder) {
     return clock_read(CLOCK_PROCESS_CPUTIME_ID) + programs_run_time() +
            (recorder->tracker ? binary_set_cpu_time(recorder->tracker->binaries) : 0);
@@ -79,10 +86,13 @@ static void recorder_check_tracking(Recorder *recorder, int result, const Error 
 }
 
 uint64_t recorder_drain(Recorder *recorder) {
+    RowCache *rows = unwinder_rows(recorder->unwinder);
     uint64_t now = clock_now();
 
     kernel_code_refresh(recorder->tracker->kernel);
+    rows->deadline = recorder->prompt ? now + PATIENCE : 0;
     merge_drain(recorder->merge, now);
+    rows->deadline = 0;
     tracker_advance(recorder->tracker, now);
     RECORDING_FOREACH(recording, recorder)
         output_advance(recording, now);

@@ -72,6 +72,10 @@ DEFINE_CLEANUP(Recorder *, recorder_free)
 typedef void RecorderTick(void *userdata, uint64_t now);
 void recorder_set_tick(Recorder *recorder, RecorderTick *tick, void *userdata);
 
+/* For a loop that has other duties: a drain that takes long cuts stacks short, where it would
+ * otherwise wait for their rules. */
+void recorder_stay_prompt(Recorder *recorder);
+
 /* CPU time spent on recording by this process, its children and its BPF programs. */
 uint64_t recorder_cpu_time(Recorder *recorder);
 

@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from acts import LEFT, assert_named, parse_burns, perf_samples
@@ -356,3 +357,25 @@ def test_tracepoints_alone_load_no_bpf(daemons):
     daemon.wait_for_windows(3)
     assert daemon.recording()["unwinder"] == "copy"
     assert "bpf" not in run("ls", "-l", f"/proc/{daemon.process.pid}/fd").stdout
+
+
+def test_slow_unwind_rules_cost_depth_and_not_the_loop(daemons, tmp_path):
+    daemon = daemons("[Recording always]\nFrequency=499\nUnwinder=copy\nWindow=1h\n").start()
+    work = "/usr/bin/python3", "-c", "import json; json.dumps(list(range(2000000)))"
+    pid = daemon.process.pid
+    inspector = int(wait_for(Path(f"/proc/{pid}/task/{pid}/children").read_text, "the inspector"))
+
+    os.kill(inspector, signal.SIGSTOP)
+    run(*work)
+    time.sleep(0.5)
+    # Each drain then starts with a backlog, and outlasts its patience at the first rule.
+    for _ in range(3):
+        os.kill(inspector, signal.SIGCONT)
+        os.kill(inspector, signal.SIGSTOP)
+        run(*work)
+        time.sleep(0.6)
+    os.kill(inspector, signal.SIGCONT)
+
+    daemon.tacho("dump", "--since", "1h", "-o", tmp_path / "out")
+    info = tacho_json("info", tmp_path / "out")
+    assert info["quality"]["stacks_cut"]["behind"] > 0 and info["lost"] == 0
