@@ -3,7 +3,8 @@
 #include "analysis/topdown-breakdown.h"
 #include "common/alloc.h"
 #include "common/clock.h"
-#include "common/perfdata/notes.h"
+#include "common/perfdata/checksum.h"
+#include "common/perfdata/origins.h"
 #include "common/text.h"
 #include "common/timespan.h"
 #include "common/u64map.h"
@@ -19,9 +20,10 @@ typedef struct Row {
     TopdownSum sum;
 } Row;
 
-/* The counts of plans that are alike. */
+/* The counts of plans that are alike, in one recording: two can count the same work at once. */
 typedef struct Section {
     const TopdownPlan *plan; /* the first of them */
+    char *recording;         /* "" if it has no name */
     TopdownSum total;
     U64Map rows;
 } Section;
@@ -39,6 +41,7 @@ struct TopdownSummary {
     size_t n_plans;
     Section **sections;
     size_t n_sections;
+    U64Map seen; /* digests of the readings, which a dump shares with its windows */
 };
 
 TopdownSummary *topdown_summary_new(const TopdownOptions *options) {
@@ -55,6 +58,7 @@ static void section_free(Section *section) {
     }
     u64map_done(&section->rows);
     topdown_sum_done(&section->total);
+    free(section->recording);
     free(section);
 }
 
@@ -66,28 +70,34 @@ void topdown_summary_free(TopdownSummary *summary) {
         free(summary->plans[i]->text);
         free(summary->plans[i]);
     }
+    u64map_done(&summary->seen);
     free(summary->sections);
     free(summary->plans);
     free(summary);
 }
 
-static Section *section_for(TopdownSummary *summary, const TopdownPlan *plan) {
+static Section *section_for(TopdownSummary *summary, const TopdownPlan *plan,
+                            const char *recording) {
     for (size_t i = 0; i < summary->n_sections; i++)
-        if (topdown_plan_is_like(summary->sections[i]->plan, plan))
+        if (streq(summary->sections[i]->recording, recording) &&
+            topdown_plan_is_like(summary->sections[i]->plan, plan))
             return summary->sections[i];
 
     Section *section = NEW(Section, 1);
     section->plan = plan;
+    section->recording = xstrdup(recording);
     return *ARRAY_APPEND(summary->sections, summary->n_sections) = section;
 }
 
 /* Every window repeats its plan, which is parsed only the first time. */
-static int learn_plan(TopdownSummary *summary, const Note *note, KnownPlan **ret, Error *error) {
+static int learn_plan(TopdownSummary *summary, const Note *note, const char *recording,
+                      KnownPlan **ret, Error *error) {
     TopdownPlan *plan;
 
     for (size_t i = summary->n_plans; i-- > 0;) {
         *ret = summary->plans[i];
-        if ((*ret)->size == note->size && memcmp((*ret)->text, note->data, note->size) == 0)
+        if ((*ret)->size == note->size && memcmp((*ret)->text, note->data, note->size) == 0 &&
+            streq((*ret)->section->recording, recording))
             return 0;
     }
     if (summary->n_plans == TOPDOWN_PLANS_MAX)
@@ -99,8 +109,8 @@ static int learn_plan(TopdownSummary *summary, const Note *note, KnownPlan **ret
         return r;
 
     *ret = *ARRAY_APPEND(summary->plans, summary->n_plans) = NEW(KnownPlan, 1);
-    **ret =
-        (KnownPlan){plan, xmemdup(note->data, note->size), note->size, section_for(summary, plan)};
+    **ret = (KnownPlan){plan, xmemdup(note->data, note->size), note->size,
+                        section_for(summary, plan, recording)};
     return 0;
 }
 
@@ -156,8 +166,17 @@ static int add_reading(const TopdownOptions *options, const KnownPlan *known,
     return r;
 }
 
+static bool reading_is_new(TopdownSummary *summary, const Note *note) {
+    size_t known = summary->seen.count;
+
+    u64map_put(&summary->seen, checksum_of(note->data, note->size) ^ note->time, true);
+    return summary->seen.count > known;
+}
+
 int topdown_summary_add(TopdownSummary *summary, const PerfHeader *header, const Buffer *notes,
                         Error *error) {
+    _cleanup_(origins_done) Origins origins = origins_load(notes, header->n_events);
+    const char *recording = json_string_value(json_object_get(origins.first, "recording")) ?: "";
     _cleanup_(u64map_done) U64Map by_id = {};
     size_t offset = 0;
     Note note;
@@ -168,11 +187,11 @@ int topdown_summary_add(TopdownSummary *summary, const PerfHeader *header, const
         KnownPlan *known;
 
         if (note.type == NOTE_TOPDOWN_PLAN) {
-            r = learn_plan(summary, &note, &known, error);
+            r = learn_plan(summary, &note, recording, &known, error);
             if (r < 0)
                 return r;
             u64map_put_pointer(&by_id, known->plan->id, known);
-        } else if (note.type == NOTE_TOPDOWN_READING) {
+        } else if (note.type == NOTE_TOPDOWN_READING && reading_is_new(summary, &note)) {
             if (topdown_reading_open(note.data, note.size, &reading) < 0 ||
                 !(known = u64map_get_pointer(&by_id, reading.plan_id)) ||
                 add_reading(&summary->options, known, &reading,
@@ -233,6 +252,8 @@ static json_t *section_to_json(Section *section, TopdownBy by) {
                                            "cpuid", plan->cpuid, "mechanism", plan->mechanism,
                                            "reason", plan->reason, "scope", plan->scope));
 
+    if (*section->recording)
+        json_object_set_new(json, "recording", text_to_json(section->recording));
     put_times(json, &section->total);
     topdown_breakdown_put(json, plan, &section->total, section->total.duration, true);
     if (by != TOPDOWN_BY_PMU)

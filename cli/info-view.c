@@ -195,9 +195,12 @@ static void print_remarks(const json_t *remarks) {
 
     json_array_foreach(remarks, i, remark) {
         bool timed = has_text(remark, "time");
+        char again[64] = "";
 
-        print_row(i == 0 ? "Remarks" : "", "%s%s%s", timed ? text_of(remark, "time") : "",
-                  timed ? ": " : "", text_of(remark, "message"));
+        if (timed && number_of(remark, "count") > 1)
+            snprintf(again, sizeof(again), " (the first of %lld)", number_of(remark, "count"));
+        print_row(i == 0 ? "Remarks" : "", "%s%s%s%s", timed ? text_of(remark, "time") : "",
+                  timed ? ": " : "", text_of(remark, "message"), again);
     }
 }
 

@@ -168,6 +168,8 @@ static void print_heading(const json_t *pmu) {
     const char *cpuid = text_of(pmu, "cpuid");
     char span[TIME_TEXT_MAX];
 
+    if (*text_of(pmu, "recording"))
+        print_field("Recording", text_of(pmu, "recording"));
     if (*text_of(pmu, "name")) {
         _cleanup_free_ char *name =
             xasprintf("%s%s%s", text_of(pmu, "name"), *cpuid ? ", " : "", cpuid);

@@ -78,8 +78,6 @@ static int take_option(Arguments *arguments, int option, Error *error) {
         return parse_span(&arguments->duration, error);
     case 'I':
         return parse_span(&options->interval, error);
-    case 'M':
-        return sampling_set(&arguments->sampling.sampling, "Metric", optarg, error);
     case OPTION_SINCE:
         arguments->since = optarg;
         return 0;
@@ -102,7 +100,7 @@ static int check_arguments(Arguments *arguments, bool has_files, Error *error) {
 
     if (has_files == (arguments->duration > 0))
         return error_set(error, -EINVAL, "give either -d TIME or files");
-    if (has_files && (arguments->sampling.settings || sampling->metrics))
+    if (has_files && arguments->sampling.settings)
         return error_set(error, -EINVAL, "what to count is chosen when recording, or with -d");
     if (!has_files && (arguments->since || arguments->until))
         return error_set(error, -EINVAL, "--since and --until are for files");
@@ -203,6 +201,18 @@ static bool has_working_metric(const json_t *pmus) {
     return false;
 }
 
+/* "Unavailable" is an answer too. */
+static bool has_answer(const json_t *pmus) {
+    json_t *pmu;
+    size_t i;
+
+    json_array_foreach(pmus, i, pmu)
+        if (json_object_get(pmu, "end") ||
+            streq(json_string_value(json_object_get(pmu, "mechanism")), "unavailable"))
+            return true;
+    return false;
+}
+
 static int run(const Arguments *arguments, char *const *files, size_t n_files, Error *error) {
     TopdownOptions options = arguments->options;
 
@@ -218,10 +228,10 @@ static int run(const Arguments *arguments, char *const *files, size_t n_files, E
 
     _cleanup_json_ json_t *json = topdown_summary_to_json(summary);
     const json_t *pmus = json_object_get(json, "pmus");
-    if (json_array_size(pmus) == 0 && (options.since_wall || options.until_wall))
+    if (!has_answer(pmus) && (options.since_wall || options.until_wall))
         return error_set(error, -ENODATA,
                          "no topdown readings of that time; 'tacho info' shows what files cover");
-    if (json_array_size(pmus) == 0)
+    if (!has_answer(pmus) && n_files > 0)
         return error_set(error, -ENODATA,
                          "no topdown readings in %s; record with --topdown or Topdown=auto",
                          n_files == 1 ? files[0] : "these files");
@@ -246,7 +256,7 @@ int command_topdown(int argc, char **argv) {
     _cleanup_(arguments_done) Arguments arguments = {};
     Error error;
 
-    for (int c; (c = sampling_getopt(&arguments.sampling, argc, argv, "d:hI:M:", options)) >= 0;) {
+    for (int c; (c = sampling_getopt(&arguments.sampling, argc, argv, "d:hI:", options)) >= 0;) {
         if (c == OPTION_MISUSED)
             return EXIT_USAGE;
         if (c == 'h') {

@@ -245,7 +245,7 @@ const SamplingSetting sampling_settings[] = {
     {"OffCPU", "off-cpu", 0, nullptr, "yes", "Also where threads wait", parse_off_cpu},
     {"Topdown", "topdown", 0, "HOW", "auto",
      "Count pipeline slots: auto, kernel-events, json-metrics", parse_topdown},
-    {"Metric", "metric", 0, "NAME,...", nullptr, "Also count these metrics or groups",
+    {"Metric", "metric", 'M', "NAME,...", nullptr, "Also count these metrics or groups",
      parse_metrics},
     {"MetricTables", "metric-tables", 0, "DIR", nullptr,
      "A pmu-events folder in place of the built-in tables", parse_metric_tables},

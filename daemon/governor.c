@@ -25,7 +25,7 @@ static void governor_set_factor(Governor *governor, double factor) {
     static const char *const fields[] = {"TACHO_EVENT=budget", nullptr};
     RollingContext *context = governor->context;
     _cleanup_free_ char *message =
-        xasprintf("tacho took %.2g%% of the CPUs against a CPUBudget of %.2g%%, so recordings now "
+        xasprintf("tacho took %.3g%% of the CPUs against a CPUBudget of %g%%, so recordings now "
                   "sample at %.0f%% of their rate",
                   100 * governor->used, 100 * governor->budget, 100 * factor);
 

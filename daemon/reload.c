@@ -2,6 +2,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "collectors/pmu/event.h"
+#include "collectors/topdown/topdown-meter.h"
 #include "common/alloc.h"
 #include "common/log.h"
 #include "common/strv.h"
@@ -11,17 +12,22 @@
 #include "daemon/manager.h"
 #include "daemon/metrics.h"
 
-static int recording_check_events(const RecordingSettings *recording, Error *error) {
+static int recording_check(const RecordingSettings *recording, Error *error) {
+    const Sampling *sampling = &recording->sampling;
     _cleanup_(event_list_done) EventList events = {};
 
-    STRV_FOREACH(text, recording->sampling.events) {
-        int r = event_list_parse(&events, *text, recording->sampling.metric_tables, error);
-        if (r < 0) {
-            error_prefix(error, "%s: [Recording %s]", recording->origin, recording->name);
-            return r;
-        }
-    }
-    return 0;
+    int r = sampling->metric_tables ? topdown_meter_check(sampling, error) : 0;
+    STRV_FOREACH(text, sampling->events)
+        if (r >= 0)
+            r = event_list_parse(&events, *text, sampling->metric_tables, error);
+    if (r < 0)
+        error_prefix(error, "%s: [Recording %s]", recording->origin, recording->name);
+    return r;
+}
+
+/* Tables may have changed while their folder's name has not. */
+static bool recording_can_go_on(const RecordingSettings *old, const RecordingSettings *wanted) {
+    return recording_settings_compatible(old, wanted) && !wanted->sampling.metric_tables;
 }
 
 int manager_check_settings(const char *path, const Settings *current, Settings *ret, Error *error) {
@@ -33,8 +39,8 @@ int manager_check_settings(const char *path, const Settings *current, Settings *
         const RecordingSettings *known =
             current ? settings_find_recording(current, recording->name) : nullptr;
 
-        if (recording->enabled && !(known && recording_settings_compatible(known, recording)))
-            r = recording_check_events(recording, error);
+        if (recording->enabled && !(known && recording_can_go_on(known, recording)))
+            r = recording_check(recording, error);
     }
     if (r >= 0)
         *ret = TAKE_STRUCT(settings);
@@ -54,7 +60,7 @@ static int rollings_start_changed(RollingContext *context, const Settings *setti
         const RecordingSettings *wanted = &settings->recordings[i];
         Rolling *old = rolling_find(context, wanted->name);
 
-        if (old && recording_settings_compatible(&old->settings, wanted)) {
+        if (old && recording_can_go_on(&old->settings, wanted)) {
             outcome_add(outcome, "unchanged", wanted->name);
             continue;
         }

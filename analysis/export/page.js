@@ -278,7 +278,7 @@ function titleOf(key) {
 
 function fillTopdown() {
     const rows = facts.topdown.pmus.flatMap(pmu => [
-        ["", pmu.start && [pmu.name, pmu.cpuid, pmu.scope].filter(Boolean).join(", ")],
+        ["", pmu.start && [pmu.recording, pmu.name, pmu.cpuid, pmu.scope].filter(Boolean).join(", ")],
         ...Object.entries(pmu.shares || {}).map(([name, share]) =>
             [titleOf(name), share === null ? "no data" : percent(share, 1)]),
         ["Measured", pmu.measured && pmu.measured < 1 && `${percent(pmu.measured, 1)} of the time`],

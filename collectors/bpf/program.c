@@ -5,11 +5,10 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "collectors/processes/procfs.h"
 #include "collectors/unwind/unwinder.h"
 #include "common/sysroot.h"
 #include "common/u64map.h"
-
-#define HOST_PID_NAMESPACE 0xeffffffc
 
 static U64Map counted_fds;
 static uint64_t past_run_time;
@@ -68,15 +67,6 @@ int programs_explain(int code, Error *error) {
                      "TACHO_DEBUG=1 shows the details");
 }
 
-static uint32_t own_pid_namespace(void) {
-    _cleanup_close_ int fd = sysroot_open(O_RDONLY, "/proc/self/ns/pid");
-    struct stat status;
-
-    return fd < 0 || fstat(fd, &status) < 0 || status.st_ino == HOST_PID_NAMESPACE
-               ? 0
-               : (uint32_t)status.st_ino;
-}
-
 static int object_prepare(struct bpf_object *object, const ProgramSettings *settings,
                           const SharedMap *maps) {
     int r = bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata.settings"),
@@ -95,7 +85,7 @@ int program_load(const ProgramImage *image, ProgramSettings settings, const Shar
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "tacho");
 
     settings.code_mask = unwind_code_mask();
-    settings.pid_namespace = own_pid_namespace();
+    settings.pid_namespace = procfs_own_pid_namespace();
 
     _cleanup_(bpf_object__closep) struct bpf_object *object =
         bpf_object__open_mem(image->bytes, image->size, &options);

@@ -56,7 +56,8 @@ int host_collect(HostInfo *ret, Error *error) {
 
     int r = host_online_cpus(&online);
     if (r < 0)
-        return error_set(error, r, "cannot find the CPUs in /sys/devices/system/cpu: %m; %s",
+        return error_set(error, r, "cannot find the CPUs in %ssys/devices/system/cpu: %m; %s",
+                         sysroot_is_live() ? "/" : "that folder's ",
                          sysroot_is_live() ? "mount sysfs"
                                            : "name the folder that holds sys/ and proc/");
     r = pmu_list_load(&pmus, error);

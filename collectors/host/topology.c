@@ -183,13 +183,14 @@ static int cache_compare(const void *left, const void *right) {
                       ?: strcmp(a->type ?: "", b->type ?: "");
 }
 
-static void node_collect(HostNode *node, int id) {
+static void node_collect(HostNode *node, int id, const CpuSet *online) {
     _cleanup_free_ char *total = xasprintf("Node %d MemTotal", id), *memory = nullptr,
                         *unused = xasprintf("Node %d MemFree", id),
                         *directory = xasprintf(NODE_DIRECTORY "/node%d", id);
     CpuSet cpus = {};
 
     cpus_read(directory, "cpulist", "cpumap", &cpus);
+    cpuset_intersect(&cpus, online);
     sysroot_read(&memory, "%s/meminfo", directory);
 
     node->id = id;
@@ -218,5 +219,5 @@ void topology_collect(HostInfo *host, const CpuSet *online) {
     CpuSet nodes;
     numbered_entries(NODE_DIRECTORY, "node", &nodes);
     CPUSET_FOREACH(id, &nodes)
-        node_collect(ARRAY_APPEND(host->nodes, host->n_nodes), id);
+        node_collect(ARRAY_APPEND(host->nodes, host->n_nodes), id, online);
 }

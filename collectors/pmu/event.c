@@ -13,6 +13,10 @@ void event_done(Event *event) {
     free(event->tracepoint);
 }
 
+void event_rename(Event *event, char *name) {
+    free(TAKE_VALUE(event->name, name));
+}
+
 void event_list_done(EventList *list) {
     for (size_t i = 0; i < list->n_events; i++)
         event_done(&list->events[i]);
@@ -139,6 +143,19 @@ static int spec_parse(char *text, EventSpec *spec, char **ret_label, Error *erro
     return 0;
 }
 
+/* Events that differ only in terms or modifiers need names that differ too. */
+static char *name_complete(const Event *event, const EventSpec *spec, const char *group_modifiers) {
+    _cleanup_free_ char *modifiers = xasprintf("%s%s", event->tracepoint ? spec->modifiers : "",
+                                               group_modifiers + strspn(group_modifiers, ": "));
+
+    /* A tracepoint's name comes from a pattern; any other has the text's own endings already. */
+    if (event->tracepoint && spec->terms)
+        return xasprintf("%s/%s/%s", event->name, spec->terms, modifiers);
+
+    bool needs_colon = *modifiers && (event->tracepoint || !strpbrk(event->name, ":/"));
+    return xasprintf("%s%s%s", event->name, needs_colon ? ":" : "", modifiers);
+}
+
 /* One event's text may mean several: those of each core PMU, or all that a pattern matches. */
 static int member_parse(EventResolver *resolver, const char *text, const char *group_modifiers,
                         EventList *ret, Error *error) {
@@ -159,10 +176,9 @@ static int member_parse(EventResolver *resolver, const char *text, const char *g
             return error_set(error, -EINVAL, "%.100s: write a tracepoint as SYSTEM:NAME", text);
 
         r = modifiers_apply(resolver, event, modifiers, error);
-        if (label && *label) {
-            free(event->name);
-            event->name = xstrdup(label);
-        }
+        event->has_label = label && *label;
+        event_rename(event, event->has_label ? xstrdup(label)
+                                             : name_complete(event, &spec, group_modifiers));
     }
     return r;
 }

@@ -21,6 +21,7 @@ typedef struct Event {
     CpuSet cpus;         /* where its PMU counts; empty for anywhere */
     uint32_t group_size; /* of the group that it leads, itself included; otherwise 0 */
     bool has_privilege;  /* the text chose among user, kernel and hypervisor */
+    bool has_label;      /* and chose the name */
 } Event;
 
 /* Members of a group follow their leader. */
@@ -40,5 +41,6 @@ int event_names(const char *metric_tables, char ***ret, Error *error);
 int event_list_tracing_data(const EventList *list, Buffer *into, Error *error);
 
 Event *event_list_add_copy(EventList *list, const Event *event);
+void event_rename(Event *event, char *name); /* takes the name */
 void event_done(Event *event);
 void event_list_done(EventList *list);

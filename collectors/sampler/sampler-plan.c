@@ -33,6 +33,11 @@ static bool attr_is_cycles(const struct perf_event_attr *attr) {
            (attr->config & PERF_HW_EVENT_MASK) == PERF_COUNT_HW_CPU_CYCLES;
 }
 
+/* These add a time at each hit. The kernel would cut that into periods, and throttle most away. */
+static bool event_counts_time(const Event *event) {
+    return event->tracepoint && startswith(event->tracepoint, "sched/sched_stat_");
+}
+
 static bool attr_needs_counter(const struct perf_event_attr *attr) {
     return attr->type != PERF_TYPE_SOFTWARE && attr->type != PERF_TYPE_TRACEPOINT &&
            attr->type != PERF_TYPE_BREAKPOINT;
@@ -82,18 +87,14 @@ static void plan_note_fallback(SamplerPlan *plan, const char *line) {
         strv_append(&plan->fallbacks, line);
 }
 
-static void event_rename(Event *event, char *name) {
-    free(event->name);
-    event->name = name;
-}
-
 static void plan_replace_cycles(SamplerPlan *plan, Event *event) {
     const char *levels = event->attr.exclude_kernel ? ":u" : event->attr.exclude_user ? ":k" : "";
 
     event->attr.type = PERF_TYPE_SOFTWARE;
     event->attr.config = PERF_COUNT_SW_CPU_CLOCK;
     event->attr.precise_ip = 0;
-    event_rename(event, xasprintf("cpu-clock%s", levels));
+    if (!event->has_label)
+        event_rename(event, xasprintf("cpu-clock%s", levels));
     plan_note_fallback(plan, "sampling cpu-clock in place of cycles: this host has no working PMU");
 }
 
@@ -112,33 +113,44 @@ static uint64_t frequency_max(void) {
 }
 
 /* The kernel lowers its limit by itself when interrupts are slow, so this is no user's mistake. */
-static void plan_choose_frequency(SamplerPlan *plan, const Sampling *sampling) {
-    uint64_t wanted = sampling->frequency ?: SAMPLING_FREQUENCY_DEFAULT, limit = frequency_max();
+static void plan_limit_frequency(SamplerPlan *plan, struct perf_event_attr *attr) {
+    uint64_t wanted = attr->sample_freq, limit = frequency_max();
 
-    if (sampling->period > 0)
+    if (wanted <= limit)
         return;
 
-    plan->frequency = MIN(wanted, limit);
-    if (wanted > limit) {
-        _cleanup_free_ char *line = xasprintf("sampling at %" PRIu64 " Hz in place of %" PRIu64
-                                              ": kernel.perf_event_max_sample_rate allows no more",
-                                              limit, wanted);
-        plan_note_fallback(plan, line);
-    }
+    _cleanup_free_ char *line = xasprintf("sampling at %" PRIu64 " Hz in place of %" PRIu64
+                                          ": kernel.perf_event_max_sample_rate allows no more",
+                                          limit, wanted);
+    plan_note_fallback(plan, line);
+    attr->sample_freq = limit;
 }
 
-static void plan_set_rate(const SamplerPlan *plan, const Sampling *sampling,
-                          struct perf_event_attr *attr) {
-    if (attr->sample_period > 0)
-        return;
+static void plan_replace_rate(SamplerPlan *plan, Event *event, uint64_t period, const char *how) {
+    _cleanup_free_ char *line = xasprintf("sampling %s %s", event->name, how);
+
+    plan_note_fallback(plan, line);
+    event->attr.freq = 0;
+    event->attr.sample_period = period;
+}
+
+static void plan_set_rate(SamplerPlan *plan, const Sampling *sampling, Event *event) {
+    struct perf_event_attr *attr = &event->attr;
 
     /* As in perf, every hit of a tracepoint is a sample unless a rate is given. */
-    if (sampling->period > 0 || (attr->type == PERF_TYPE_TRACEPOINT && sampling->frequency == 0))
-        attr->sample_period = sampling->period ?: 1;
-    else {
-        attr->freq = 1;
-        attr->sample_freq = plan->frequency;
+    if (attr->sample_period == 0) {
+        attr->freq = sampling->period == 0 &&
+                     (attr->type != PERF_TYPE_TRACEPOINT || sampling->frequency > 0);
+        attr->sample_period = attr->freq ? sampling->frequency ?: SAMPLING_FREQUENCY_DEFAULT
+                                         : sampling->period ?: 1;
     }
+
+    if (event_counts_time(event) && attr->sample_period > 1)
+        plan_replace_rate(plan, event, 1, "at every hit, since each weighs its own nanoseconds");
+    else if (attr->freq)
+        plan_limit_frequency(plan, attr);
+    else if (attr_is_clock(attr) && attr->sample_period < CLOCK_PERIOD_MIN)
+        plan_replace_rate(plan, event, CLOCK_PERIOD_MIN, "every 10000 ns, the kernel's least");
 }
 
 static void plan_set_fields(SamplerPlan *plan, const Sampling *sampling,
@@ -155,7 +167,8 @@ static void plan_set_fields(SamplerPlan *plan, const Sampling *sampling,
     attr->exclude_callchain_kernel = attr->exclude_kernel;
 
     /* x86 PMUs ignore this flag and arm64's refuse it: there the recorder drops idle samples. */
-    attr->exclude_idle = attr_is_clock(attr);
+    if (attr->type != PERF_TYPE_TRACEPOINT)
+        attr->exclude_idle = attr_is_clock(attr);
 }
 
 /* The first event on each PMU keeps its counter whatever else wants one, topdown included. Pinning
@@ -187,7 +200,6 @@ int sampler_plan_make(const Sampling *sampling, SamplerPlan *ret, Error *error) 
     }
 
     bool kernel_is_allowed = dummy_is_allowed(0, -1, true);
-    plan_choose_frequency(&plan, sampling);
 
     for (size_t i = 0; i < plan.events.n_events; i++) {
         Event *event = &plan.events.events[i];
@@ -196,7 +208,7 @@ int sampler_plan_make(const Sampling *sampling, SamplerPlan *ret, Error *error) 
             plan_replace_cycles(&plan, event);
         if (!kernel_is_allowed && !event->has_privilege && event->attr.type != PERF_TYPE_TRACEPOINT)
             plan_leave_out_kernel(&plan, event);
-        plan_set_rate(&plan, sampling, &event->attr);
+        plan_set_rate(&plan, sampling, event);
         plan_set_fields(&plan, sampling, &event->attr);
     }
     plan_pin(&plan);
@@ -229,8 +241,12 @@ void sampler_plan_scale(const SamplerPlan *plan, double factor, EventList *ret) 
     uint64_t limit = frequency_max();
 
     *ret = (EventList){};
-    for (size_t i = 0; i < plan->events.n_events; i++)
-        attr_scale(&event_list_add_copy(ret, &plan->events.events[i])->attr, factor, limit);
+    for (size_t i = 0; i < plan->events.n_events; i++) {
+        Event *event = event_list_add_copy(ret, &plan->events.events[i]);
+
+        if (!event_counts_time(event))
+            attr_scale(&event->attr, factor, limit);
+    }
 }
 
 static double attr_rate(const struct perf_event_attr *attr) {

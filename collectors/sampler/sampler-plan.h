@@ -7,8 +7,7 @@
 #include "config/sampling.h"
 
 typedef struct SamplerPlan {
-    EventList events;   /* at the rate that was asked for */
-    uint64_t frequency; /* 0 when sampling by period */
+    EventList events; /* at the rate that was asked for */
     bool copies_stacks;
     char **fallbacks; /* a line for each thing that is not as was asked, and why */
 } SamplerPlan;

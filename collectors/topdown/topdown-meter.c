@@ -11,6 +11,7 @@
 #include "common/log.h"
 #include "common/perfdata/notes.h"
 #include "common/perfdata/topdown-tally.h"
+#include "common/strv.h"
 #include "common/text.h"
 #include "common/thread.h"
 #include "common/u64map.h"
@@ -45,6 +46,7 @@ struct TopdownMeter {
     PmuList pmus;
     Gauge *gauges;
     size_t n_gauges;
+    char **complaints;
 
     /* While `starting`, the thread alone may touch the scope and the gauges. */
     pthread_t thread;
@@ -154,16 +156,49 @@ static int meter_learn_host(TopdownMeter *meter, Error *error) {
     return r;
 }
 
-int topdown_meter_new(const Sampling *sampling, pid_t command, TopdownMeter **ret, Error *error) {
-    _cleanup_(topdown_meter_freep) TopdownMeter *meter = NEW(TopdownMeter, 1);
+static TopdownMeter *meter_make(const Sampling *sampling, pid_t command) {
+    TopdownMeter *meter = NEW(TopdownMeter, 1);
 
     sampling_copy(&meter->sampling, sampling);
     topdown_scope_init(&meter->scope, &meter->sampling, command);
     meter->born = clock_now();
+    return meter;
+}
+
+int topdown_meter_check(const Sampling *sampling, Error *error) {
+    _cleanup_(topdown_meter_freep) TopdownMeter *meter = meter_make(sampling, 0);
+
+    return meter_learn_host(meter, error);
+}
+
+/* Only of metrics that were asked for by name: a group always has some that cannot work. */
+static void meter_complain(TopdownMeter *meter, const TopdownRecipe *recipe) {
+    json_t *metric;
+    size_t i;
+
+    json_array_foreach(json_object_get(recipe->json, "metrics"), i, metric) {
+        const char *name = json_string_value(json_object_get(metric, "name"));
+        const char *failure = json_string_value(json_object_get(metric, "failure"));
+
+        if (failure && strv_contains(meter->sampling.metrics, name)) {
+            _cleanup_free_ char *line = xasprintf("not measuring %s: %s", name, failure);
+
+            strv_append(&meter->complaints, line);
+        }
+    }
+}
+
+char *const *topdown_meter_complaints(const TopdownMeter *meter) {
+    return meter->complaints;
+}
+
+int topdown_meter_new(const Sampling *sampling, pid_t command, TopdownMeter **ret, Error *error) {
+    _cleanup_(topdown_meter_freep) TopdownMeter *meter = meter_make(sampling, command);
 
     int r = meter_learn_host(meter, error);
     if (r < 0)
         return r;
+    meter_complain(meter, &meter->gauges[0].choice.candidates[0].recipe);
     if (has_events(meter))
         topdown_scope_follow(&meter->scope);
     meter_start(meter);
@@ -177,6 +212,7 @@ void topdown_meter_free(TopdownMeter *meter) {
     meter_forget_host(meter);
     topdown_scope_done(&meter->scope);
     sampling_done(&meter->sampling);
+    strv_free(meter->complaints);
     free(meter);
 }
 

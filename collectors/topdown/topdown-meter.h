@@ -18,6 +18,12 @@ int topdown_meter_new(const Sampling *sampling, pid_t command, TopdownMeter **re
 void topdown_meter_free(TopdownMeter *meter);
 DEFINE_CLEANUP(TopdownMeter *, topdown_meter_free)
 
+/* Reads the tables as a meter would, and counts nothing. */
+int topdown_meter_check(const Sampling *sampling, Error *error);
+
+/* A line for each metric of the sampling's that the first PMU cannot give. */
+char *const *topdown_meter_complaints(const TopdownMeter *meter);
+
 /* For recordings that run all day. To let groups take turns, the kernel interrupts every CPU at
  * each tick, even an idle one. Where they have to, the meter then counts about one second in ten.
  */

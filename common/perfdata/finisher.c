@@ -45,8 +45,8 @@ static int finish_by_copying(const PerfFile *journal, const FinishOptions *optio
     if (r < 0)
         return error_set(error, r, "cannot read the journal: %m");
 
-    note_merger_add(&notes, &journal->notes, 0, UINT64_MAX, false);
-    note_merger_add(&notes, options->notes, 0, UINT64_MAX, false);
+    note_merger_add(&notes, &journal->notes, nullptr);
+    note_merger_add(&notes, options->notes, nullptr);
     r = writer_end(&writer, &journal->header, note_merger_finish(&notes, &journal->header), &result,
                    error);
     if (r >= 0 && ret)

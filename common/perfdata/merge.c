@@ -220,8 +220,10 @@ static void merge_close(Merge *merge, Input *input, uint64_t last_time) {
             *ARRAY_APPEND(merge->header->spans, merge->header->n_spans) = span;
     }
 
-    note_merger_add(&merge->notes, reader_notes(source->reader), source->since, source->until,
-                    merge->plan->n_sources > 1);
+    NoteCut cut = {source->since, source->until, header->n_spans > 0 ? header->spans[0].since : 0};
+    bool whole = merge->plan->n_sources == 1 && !merge->plan->options->since_wall &&
+                 !merge->plan->options->until_wall;
+    note_merger_add(&merge->notes, reader_notes(source->reader), whole ? nullptr : &cut);
     if (!merge->plan->foreign)
         merge_add_origins(merge, source);
     if (damage)
@@ -345,7 +347,7 @@ int merge_run(Plan *plan, int out_fd, FinishResult *ret, Error *error) {
 
     header = merge_header(&merge);
     origins_put(&merge.origins, &merge.notes.pending);
-    note_merger_add(&merge.notes, options->notes, 0, UINT64_MAX, false);
+    note_merger_add(&merge.notes, options->notes, nullptr);
     r = writer_end(&merge.writer, &header, note_merger_finish(&merge.notes, &header), &merge.result,
                    error);
     if (r >= 0 && ret)

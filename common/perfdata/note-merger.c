@@ -2,6 +2,7 @@
 
 #include "common/perfdata/feature.h"
 #include "common/perfdata/footer.h"
+#include "common/perfdata/topdown-reading.h"
 #include "common/text.h"
 
 #define PENDING_MAX (256 * KIB)
@@ -15,7 +16,32 @@ static bool note_merger_wants(NoteMerger *merger, const Note *note, uint64_t sin
         u64map_put(&merger->timeless, checksum_of(note->data, note->size), 1);
         return merger->timeless.count > known;
     }
+
+    TopdownReading reading;
+    if (note->type == NOTE_TOPDOWN_READING && note->time > until &&
+        topdown_reading_open(note->data, note->size, &reading) >= 0)
+        return note->time - until < reading.duration;
     return note->time == 0 || (note->time >= since && note->time <= until);
+}
+
+/* The part of the time from `start` to `end` that the cut keeps. */
+static double cut_share(const NoteCut *cut, uint64_t start, uint64_t end) {
+    uint64_t from = MAX(start, cut->since), to = MIN(end, cut->until);
+
+    if (start >= end)
+        return end == 0 || (end >= cut->since && end <= cut->until);
+    return from < to ? (double)(to - from) / (double)(end - start) : 0;
+}
+
+static void counters_add_share(const Note *note, double share, json_t *sums) {
+    _cleanup_json_ json_t *gains = note_to_json(note);
+    const char *name;
+    json_t *gain;
+
+    if (share < 1)
+        json_object_foreach(gains, name, gain)
+            json_integer_set(gain, (json_int_t)(share * json_number_value(gain)));
+    counters_sum(gains, sums);
 }
 
 static void note_merger_compress(NoteMerger *merger) {
@@ -23,10 +49,9 @@ static void note_merger_compress(NoteMerger *merger) {
     merger->pending.size = 0;
 }
 
-void note_merger_add(NoteMerger *merger, const Buffer *notes, uint64_t since, uint64_t until,
-                     bool sum) {
+void note_merger_add(NoteMerger *merger, const Buffer *notes, const NoteCut *cut) {
     _cleanup_json_ json_t *sums = json_object();
-    uint64_t sums_time = 0;
+    uint64_t counted = cut ? cut->began : 0;
     Note note;
 
     for (size_t offset = 0; notes && note_next(notes, &offset, &note) > 0;) {
@@ -35,20 +60,21 @@ void note_merger_add(NoteMerger *merger, const Buffer *notes, uint64_t since, ui
 
             /* A malformed table costs only its own names. */
             (void)symbol_index_add(merger->symbols, &note);
-        } else if (note.type == NOTE_HEADER || note.type == NOTE_ORIGIN ||
-                   !note_merger_wants(merger, &note, since, until))
-            continue;
-        else if (note.type == NOTE_COUNTERS && sum) {
-            note_sum_counters(&note, sums);
-            sums_time = MAX(sums_time, note.time);
-        } else
+        } else if (note.type == NOTE_COUNTERS && cut) {
+            double share = cut_share(cut, TAKE_VALUE(counted, note.time), note.time);
+
+            if (share > 0)
+                counters_add_share(&note, share, sums);
+        } else if (note.type != NOTE_HEADER && note.type != NOTE_ORIGIN &&
+                   note_merger_wants(merger, &note, cut ? cut->since : 0,
+                                     cut ? cut->until : UINT64_MAX))
             note_put(&merger->pending, note.type, note.time, note.data, note.size);
 
         if (merger->pending.size > PENDING_MAX)
             note_merger_compress(merger);
     }
-    if (json_object_size(sums) > 0)
-        note_put_json(&merger->pending, NOTE_COUNTERS, sums_time, sums);
+    if (cut && json_object_size(sums) > 0)
+        note_put_json(&merger->pending, NOTE_COUNTERS, MIN(counted, cut->until), sums);
 }
 
 const Buffer *note_merger_finish(NoteMerger *merger, const PerfHeader *header) {

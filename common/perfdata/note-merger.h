@@ -14,9 +14,14 @@ typedef struct NoteMerger {
     Buffer pending, compressed;
 } NoteMerger;
 
-/* Keeps the notes that hold between these times. With `sum`, their counters become one note. */
-void note_merger_add(NoteMerger *merger, const Buffer *notes, uint64_t since, uint64_t until,
-                     bool sum);
+/* The time that is wanted of a source. */
+typedef struct NoteCut {
+    uint64_t since, until;
+    uint64_t began; /* when the source did, and so its first counters */
+} NoteCut;
+
+/* With a cut, keeps the notes that hold in its time, and makes one of their counters. */
+void note_merger_add(NoteMerger *merger, const Buffer *notes, const NoteCut *cut);
 
 /* Returns what goes in the file, the header's own note included. */
 const Buffer *note_merger_finish(NoteMerger *merger, const PerfHeader *header);

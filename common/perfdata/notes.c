@@ -45,8 +45,7 @@ json_t *note_to_json(const Note *note) {
     return json_loadb(note->data, note->size, 0, nullptr);
 }
 
-void note_sum_counters(const Note *note, json_t *sums) {
-    _cleanup_json_ json_t *gains = note_to_json(note);
+void counters_sum(json_t *gains, json_t *sums) {
     const char *name;
     json_t *gain;
 
@@ -57,4 +56,10 @@ void note_sum_counters(const Note *note, json_t *sums) {
                      json_integer_value(gain)))
             json_object_set_new(sums, name, json_integer(sum));
     }
+}
+
+void note_sum_counters(const Note *note, json_t *sums) {
+    _cleanup_json_ json_t *gains = note_to_json(note);
+
+    counters_sum(gains, sums);
 }

@@ -37,3 +37,4 @@ json_t *note_to_json(const Note *note);
 
 /* Adds the members of a NOTE_COUNTERS to the object `sums`. */
 void note_sum_counters(const Note *note, json_t *sums);
+void counters_sum(json_t *gains, json_t *sums);

@@ -157,15 +157,15 @@ static void intake_store(Recording *recording, Record *record, uint64_t fields,
 }
 
 static void intake_sample(Recording *recording, Record *record, const Message *message) {
-    uint64_t fields = recording->plan.events.events[record->id - 1].attr.sample_type;
+    const struct perf_event_attr *attr = &recording->plan.events.events[record->id - 1].attr;
 
-    if (!scope_has_sample(&recording->scope, record)) {
+    if (!scope_has_sample(&recording->scope, attr, record)) {
         kernel_stacks_reject(recording, record);
         return;
     }
     if (record->time >= recording->output.deadline)
         output_advance(recording, record->time);
-    intake_store(recording, record, fields & STORED_FIELDS, message);
+    intake_store(recording, record, attr->sample_type & STORED_FIELDS, message);
 }
 
 void intake_walked_sample(void *userdata, Record *record, const Message *message) {

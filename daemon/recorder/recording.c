@@ -93,9 +93,13 @@ static int recording_open_topdown(Recording *recording, Error *error) {
     if (r < 0) {
         error_prefix(&why, "topdown failed");
         strv_append(&recording->plan.fallbacks, why.message);
-    } else if (recording->request.window_time > 0) {
-        topdown_meter_allow_rests(recording->topdown);
+        return 0;
     }
+
+    STRV_FOREACH(line, topdown_meter_complaints(recording->topdown))
+        strv_append(&recording->plan.fallbacks, *line);
+    if (recording->request.window_time > 0)
+        topdown_meter_allow_rests(recording->topdown);
     return 0;
 }
 

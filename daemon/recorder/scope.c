@@ -92,6 +92,8 @@ int scope_open(Scope *scope, Tracker *tracker, const Sampling *sampling, unsigne
         .sampling = sampling,
         .watcher = watcher,
         .target = {.cpus = &sampling->cpus, .cgroup = sampling->cgroup},
+        .has_idle_task =
+            sampling->n_pids == 0 && !sampling->unit && procfs_own_pid_namespace() == 0,
     };
 
     int r = sampling->cgroup || sampling->unit ? check_cgroup_hierarchy(error) : 0;
@@ -157,10 +159,10 @@ static bool scope_has_cgroup(Scope *scope, uint64_t id) {
     return scope->cgroup_matches;
 }
 
-bool scope_has_sample(Scope *scope, const Record *sample) {
-    /* The idle task, or one in a pid namespace that we cannot see into. */
+bool scope_has_sample(Scope *scope, const struct perf_event_attr *attr, const Record *sample) {
+    /* An idle CPU costs nothing, but its interrupts wake processes and complete their requests. */
     if (sample->pid == 0)
-        return false;
+        return scope->has_idle_task && attr->type == PERF_TYPE_TRACEPOINT && !attr->exclude_idle;
     if (scope->sampling->n_pids > 0 && !scope->tracking && !scope_has_process(scope, sample))
         return false;
     return !scope->sampling->unit || scope_has_cgroup(scope, sample->sample.cgroup);

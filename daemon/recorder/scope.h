@@ -15,7 +15,8 @@ typedef struct Scope {
     Tracker *tracker;
     const Sampling *sampling;
     unsigned watcher;
-    TapTarget target; /* for the recording's own events */
+    TapTarget target;   /* for the recording's own events */
+    bool has_idle_task; /* in a pid namespace, tasks outside it have the same pid, 0 */
 
     /* Only where the events are on threads. */
     PidList threads;
@@ -38,4 +39,4 @@ bool scope_is_outdated(const Scope *scope);
 /* Every chosen process has exited. */
 bool scope_is_empty(const Scope *scope);
 
-bool scope_has_sample(Scope *scope, const Record *sample);
+bool scope_has_sample(Scope *scope, const struct perf_event_attr *attr, const Record *sample);

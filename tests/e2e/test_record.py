@@ -138,6 +138,33 @@ def test_a_period_is_kept_for_an_event_that_is_no_clock(path, options):
     assert event["weight"] == 100 * event["samples"]
 
 
+@needs_root
+def test_a_tracepoint_that_weighs_time_keeps_its_weight(path):
+    result = tacho("record", "-e", "sched:sched_stat_runtime", "-c", "100", "--stacks", "none",
+                   "-o", path, LEFT, "burn", "100")
+    (event,) = tacho_json("report", path)["events"]
+    assert "at every hit" in result.stderr and 90e6 < event["weight"] < 200e6
+
+
+@needs_root
+@pytest.mark.statistical
+def test_wakeups_on_an_idle_cpu_are_kept(path):
+    sleeper = "import os, time; print(os.getpid()); [time.sleep(0.005) for _ in range(100)]"
+    pid = tacho("record", "-a", "-e", "sched:sched_waking,sched:sched_waking:I", "--stacks", "none",
+                "-o", path, "/usr/bin/python3", "-c", sleeper).stdout.strip()
+    lines = run("perf", "script", "-F", "pid,event,trace", "-i", path).stdout.splitlines()
+    wakeups = Counter((line.split()[1], line.split()[0] == "0")
+                      for line in lines if f" pid={pid} " in line)
+    assert wakeups["sched:sched_waking:", True] + wakeups["sched:sched_waking:", False] >= 100
+    assert wakeups["sched:sched_waking:I:", True] == 0
+
+
+def test_events_that_differ_have_different_names(path):
+    tacho("record", "-e", "{cpu-clock,task-clock:I}:u,cycles/name=mine/u", "-o", path, "true")
+    assert [event["name"] for event in tacho_json("info", path)["events"]] == [
+        "cpu-clock:u", "task-clock:Iu", "mine"]
+
+
 def test_every_sample_is_stored_or_counted_as_lost(path):
     """The command stops the recorder until the rings have long been full."""
     touch = """if True:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from daemons import seconds
 from harness import TACHO, needs_root, perf_sample_count, run, tacho, tacho_json, wait_for
 from metric_tables import SHARES, SOFTWARE, metric, share, write_tables
 
@@ -131,6 +132,36 @@ def test_merged_files_keep_their_readings(tmp_path, software):
     host, first_cpu = tacho_json("topdown", tmp_path / "merged")["pmus"]
     assert metric(host, "cpu_time") == pytest.approx(sum(metric(p, "cpu_time") for p in apart[:2]))
     assert first_cpu == apart[2]
+
+
+def test_a_cut_keeps_its_readings_and_a_copy_adds_none(tmp_path, software):
+    whole, part = tmp_path / "whole", tmp_path / "part"
+    tacho("record", "-d", "600ms", "-o", whole, *software)
+    start = seconds(tacho_json("info", whole)["start"])
+    span = "--since", f"@{start + 0.1:.3f}", "--until", f"@{start + 0.3:.3f}"
+    tacho("export", "--format", "perf", *span, "-o", part, whole)
+
+    assert tacho_json("topdown", part) == tacho_json("topdown", *span, whole)
+    assert tacho_json("topdown", whole, part) == tacho_json("topdown", whole)
+    costs = [tacho_json("info", path)["quality"]["cpu_ns"] for path in (part, whole)]
+    assert 0 < costs[0] < costs[1] / 2
+
+
+def test_recordings_stay_apart_and_reload_reads_their_tables(daemons, tmp_path):
+    tables = write_tables(tmp_path / "tables", SOFTWARE)
+    daemon = daemons("".join(
+        f"[Recording {name}]\nStacks=none\nWindow=300ms\nMetricTables={tables}\nMetric=typo\n"
+        for name in ("always", "other"))).start()
+    for name in "always", "other":
+        daemon.wait_for_windows(1, name)
+    assert [pmu["recording"] for pmu in tacho_json("topdown", daemon.store)["pmus"]
+            ] == ["always", "other"]
+    assert "not measuring typo" in daemon.tacho("status").stdout
+
+    assert daemon.json("reload")["restarted"] == ["always", "other"]
+    run("rm", "-r", tables)
+    assert "mapfile.csv" in daemon.tacho("reload", status=1).stderr
+    assert daemon.recording()["state"] == "recording"
 
 
 def test_intervals(software):

@@ -154,7 +154,7 @@ static void test_lists_and_groups(void **state) {
     put_plain_host();
     expect("cs, r1a8:u", "cs 1:3\nr1a8:u 4:1a8 no-kernel=1");
     expect("{cycles,faults:k}:uD,LLC-store-misses",
-           "cycles 0:0 no-kernel=1 pinned=1 leads=2\nfaults:k 1:2\nLLC-store-misses 3:10102");
+           "cycles:uD 0:0 no-kernel=1 pinned=1 leads=2\nfaults:kuD 1:2\nLLC-store-misses 3:10102");
 
     refuse("cs,cylces", "did you mean 'cycles'");
     refuse("cs,,cs", "stray comma");
@@ -216,7 +216,8 @@ static void test_tracepoints(void **state) {
     tree_put("/sys/kernel/tracing/events", "disk/write/id", "8");
     tree_put("/sys/kernel/tracing/events", "disk/enable", "0");
     expect("disk:*", "disk:read 2:7\ndisk:write 2:8");
-    expect("disk:read:k,disk:write/period=5/", "disk:read 2:7 no-user=1\ndisk:write 2:8 period=5");
+    expect("disk:read:k,disk:write/period=5/",
+           "disk:read:k 2:7 no-user=1\ndisk:write/period=5/ 2:8 period=5");
     refuse("disk:wirte", "did you mean 'disk:write'");
 }
 

@@ -101,7 +101,7 @@ static int window_make(WindowSpec spec) {
     for (uint64_t tick = spec.since; tick < spec.until; tick++) {
         if (spec.every > 0 && tick % spec.every == 0)
             batch_add_tick(&batch, told, tick, &seed);
-        note_put_json(&batch.notes, NOTE_COUNTERS, BOOT_TIME + tick * TICK + 1, gains);
+        note_put_json(&batch.notes, NOTE_COUNTERS, BOOT_TIME + (tick + 1) * TICK, gains);
         if (tick % 50 == 49 || tick + 1 == spec.until)
             batch_append(journal, &batch, BOOT_TIME + (tick + 1) * TICK);
     }
