@@ -113,16 +113,42 @@ static json_t *diff_event_to_json(const Diff *diff) {
                                    "rows_left_out", (json_int_t)(n - shown)));
 }
 
-/* The event with that name and recording; failing that, the first with that name. */
+/* perf asks for precision by default, and prefers task-clock for a command. Neither changes what is
+ * measured. */
+static char *event_essence(const Scan *scan, const Event *event) {
+    const char *name = namer_text(scan->namer, event->name);
+    const char *rest = startswith(name, "task-clock");
+    char *essence = rest ? xasprintf("cpu-clock%s", rest) : xstrdup(name);
+    char *separator = strrchr(essence, '/') ?: strrchr(essence, ':');
+
+    if (!separator || separator[1 + strspn(separator + 1, "ukhpPGHIDe")])
+        return essence;
+
+    char *end = separator + 1;
+    for (const char *letter = end; *letter; letter++)
+        if (*letter != 'p' && *letter != 'P')
+            *end++ = *letter;
+    *(end[-1] == ':' ? separator : end) = '\0';
+    return essence;
+}
+
+/* Of the events that measure the same, the first with most in common: the name, then the recording.
+ */
 static const Event *find_counterpart(const Scan *scan, const Event *like) {
+    _cleanup_free_ char *wanted = event_essence(scan, like);
     const Event *found = nullptr;
+    int best = -1;
 
-    for (size_t i = 0; i < scan->n_events; i++) {
-        const Event *event = &scan->events[i];
+    for (const Event *event = scan->events; event < scan->events + scan->n_events; event++) {
+        int likeness = 2 * (event->name == like->name) + (event->recording == like->recording);
+        if (event->n_samples == 0 || likeness <= best)
+            continue;
 
-        if (event->n_samples > 0 && event->name == like->name &&
-            (!found || event->recording == like->recording))
+        _cleanup_free_ char *essence = event_essence(scan, event);
+        if (streq(essence, wanted)) {
             found = event;
+            best = likeness;
+        }
     }
     return found;
 }

@@ -45,7 +45,12 @@ static int compare_names(const FTSENT **a, const FTSENT **b) {
     return strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
+/* perf's --switch-output adds a time to the name. */
 static bool is_recording(const char *name) {
+    const char *stamp = startswith(name, "perf.data.");
+
+    if (stamp && *stamp && !stamp[strspn(stamp, "0123456789")])
+        return true;
     return streq(name, "perf.data") || (*name != '.' && endswith(name, ".perf.data"));
 }
 

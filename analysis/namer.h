@@ -44,6 +44,7 @@ typedef struct Namer {
     Interner functions;
     U64Map demangled;
     SymbolSearch *search;
+    bool lacked_build_id; /* and has said so */
 } Namer;
 
 /* Borrows `search`. With nullptr, names come from the recordings alone. */

@@ -2,6 +2,7 @@
 
 #include "analysis/symbol-search.h"
 #include "common/alloc.h"
+#include "common/log.h"
 #include "common/perfdata/path-names.h"
 
 static void objects_load_symbols(Objects *objects, const Buffer *notes) {
@@ -145,11 +146,23 @@ static FunctionId objects_name_found(Objects *objects, FunctionKind kind, const 
     return namer_add_offset(objects->namer, kind, object->binary, &object->build_id, found.start);
 }
 
+static void objects_check_build_id(Objects *objects, const Object *object) {
+    Namer *namer = objects->namer;
+
+    if (object->build_id.size == 0 && *object->path == '/' && namer->search &&
+        !TAKE_VALUE(namer->lacked_build_id, true))
+        log_warning("no build id was recorded for '%s', so it and others like it have no names; "
+                    "link with --build-id and give perf --buildid-mmap, or use 'tacho record'",
+                    object->path);
+}
+
 static FunctionId objects_name_in_binary(Objects *objects, Object *object, uint64_t offset) {
     const Symbol *recorded = symbol_table_find(object->recorded, offset, 0);
     FunctionId function = u64map_get(&object->by_symbol, (uintptr_t)recorded);
     if (function)
         return function;
+
+    objects_check_build_id(objects, object);
 
     SoughtBinary sought = {&object->build_id, object->path, object->recorded};
     FoundFunction best = {recorded ? recorded->start : offset, recorded ? recorded->name : ""};

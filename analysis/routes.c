@@ -4,12 +4,6 @@
 
 #include "common/alloc.h"
 
-static bool is_clock(const PerfEvent *event) {
-    return event->attr.type == PERF_TYPE_SOFTWARE &&
-           (event->attr.config == PERF_COUNT_SW_CPU_CLOCK ||
-            event->attr.config == PERF_COUNT_SW_TASK_CLOCK);
-}
-
 static SampleState event_state(const char *name) {
     if (startswith(name, EVENT_SLEEPING))
         return STATE_SLEEPING;
@@ -74,18 +68,18 @@ Route *routes_make(Scan *scan, const Source *source) {
         const PerfEvent *event = &header->events[i];
         TextId recording = source->current[i]->recording;
         _cleanup_free_ char *name = event_distinct_name(scan, source, i, &seen);
-        bool on_cpu = is_clock(event) || strstr(name, "cycles");
+        bool on_cpu = attr_is_clock(&event->attr) || strstr(name, "cycles");
 
         routes[i].state = event_state(name);
         bool off_cpu = routes[i].state != STATE_RUNNING;
         routes[i].events[0] =
-            scan_add_event(scan, recording, name, is_clock(event) || off_cpu, on_cpu);
+            scan_add_event(scan, recording, name, attr_is_clock(&event->attr) || off_cpu, on_cpu);
         routes[i].events[1] = NO_EVENT;
 
         /* Only a clock measures the time on a CPU: a cycle has no fixed length. An event whose name
          * had to be changed covers the same time again. */
         bool partial = event->attr.exclude_kernel || event->attr.exclude_user;
-        if (is_clock(event) && !partial && !u64map_get(&clocks, recording)) {
+        if (attr_is_clock(&event->attr) && !partial && !u64map_get(&clocks, recording)) {
             u64map_put(&clocks, recording, true);
             routes[i].in_wall = true;
         } else if (off_cpu && !strpbrk(name, "@#")) {

@@ -4,7 +4,7 @@
 #include "common/alloc.h"
 #include "common/clock.h"
 #include "common/perfdata/checksum.h"
-#include "common/perfdata/origins.h"
+#include "common/perfdata/notes.h"
 #include "common/text.h"
 #include "common/timespan.h"
 #include "common/u64map.h"
@@ -20,10 +20,9 @@ typedef struct Row {
     TopdownSum sum;
 } Row;
 
-/* The counts of plans that are alike, in one recording: two can count the same work at once. */
+/* The counts of plans that are alike. */
 typedef struct Section {
     const TopdownPlan *plan; /* the first of them */
-    char *recording;         /* "" if it has no name */
     TopdownSum total;
     U64Map rows;
 } Section;
@@ -58,7 +57,6 @@ static void section_free(Section *section) {
     }
     u64map_done(&section->rows);
     topdown_sum_done(&section->total);
-    free(section->recording);
     free(section);
 }
 
@@ -76,28 +74,23 @@ void topdown_summary_free(TopdownSummary *summary) {
     free(summary);
 }
 
-static Section *section_for(TopdownSummary *summary, const TopdownPlan *plan,
-                            const char *recording) {
+static Section *section_for(TopdownSummary *summary, const TopdownPlan *plan) {
     for (size_t i = 0; i < summary->n_sections; i++)
-        if (streq(summary->sections[i]->recording, recording) &&
-            topdown_plan_is_like(summary->sections[i]->plan, plan))
+        if (topdown_plan_is_like(summary->sections[i]->plan, plan))
             return summary->sections[i];
 
     Section *section = NEW(Section, 1);
     section->plan = plan;
-    section->recording = xstrdup(recording);
     return *ARRAY_APPEND(summary->sections, summary->n_sections) = section;
 }
 
 /* Every window repeats its plan, which is parsed only the first time. */
-static int learn_plan(TopdownSummary *summary, const Note *note, const char *recording,
-                      KnownPlan **ret, Error *error) {
+static int learn_plan(TopdownSummary *summary, const Note *note, KnownPlan **ret, Error *error) {
     TopdownPlan *plan;
 
     for (size_t i = summary->n_plans; i-- > 0;) {
         *ret = summary->plans[i];
-        if ((*ret)->size == note->size && memcmp((*ret)->text, note->data, note->size) == 0 &&
-            streq((*ret)->section->recording, recording))
+        if ((*ret)->size == note->size && memcmp((*ret)->text, note->data, note->size) == 0)
             return 0;
     }
     if (summary->n_plans == TOPDOWN_PLANS_MAX)
@@ -109,8 +102,8 @@ static int learn_plan(TopdownSummary *summary, const Note *note, const char *rec
         return r;
 
     *ret = *ARRAY_APPEND(summary->plans, summary->n_plans) = NEW(KnownPlan, 1);
-    **ret = (KnownPlan){plan, xmemdup(note->data, note->size), note->size,
-                        section_for(summary, plan, recording)};
+    **ret =
+        (KnownPlan){plan, xmemdup(note->data, note->size), note->size, section_for(summary, plan)};
     return 0;
 }
 
@@ -175,8 +168,6 @@ static bool reading_is_new(TopdownSummary *summary, const Note *note) {
 
 int topdown_summary_add(TopdownSummary *summary, const PerfHeader *header, const Buffer *notes,
                         Error *error) {
-    _cleanup_(origins_done) Origins origins = origins_load(notes, header->n_events);
-    const char *recording = json_string_value(json_object_get(origins.first, "recording")) ?: "";
     _cleanup_(u64map_done) U64Map by_id = {};
     size_t offset = 0;
     Note note;
@@ -187,7 +178,7 @@ int topdown_summary_add(TopdownSummary *summary, const PerfHeader *header, const
         KnownPlan *known;
 
         if (note.type == NOTE_TOPDOWN_PLAN) {
-            r = learn_plan(summary, &note, recording, &known, error);
+            r = learn_plan(summary, &note, &known, error);
             if (r < 0)
                 return r;
             u64map_put_pointer(&by_id, known->plan->id, known);
@@ -252,8 +243,8 @@ static json_t *section_to_json(Section *section, TopdownBy by) {
                                            "cpuid", plan->cpuid, "mechanism", plan->mechanism,
                                            "reason", plan->reason, "scope", plan->scope));
 
-    if (*section->recording)
-        json_object_set_new(json, "recording", text_to_json(section->recording));
+    if (plan->recording)
+        json_object_set_new(json, "recording", json_string(plan->recording));
     put_times(json, &section->total);
     topdown_breakdown_put(json, plan, &section->total, section->total.duration, true);
     if (by != TOPDOWN_BY_PMU)

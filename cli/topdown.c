@@ -159,7 +159,7 @@ static int measure(const Arguments *arguments, TopdownSummary *summary, Error *e
     io_raise_open_limit();
     int r = topdown_scope_check(sampling, error);
     if (r >= 0)
-        r = topdown_meter_new(sampling, 0, &meter, error);
+        r = topdown_meter_new(sampling, nullptr, 0, &meter, error);
     if (r >= 0)
         r = topdown_meter_wait(meter, error);
     if (r < 0)

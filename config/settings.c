@@ -377,7 +377,7 @@ bool recording_settings_compatible(const RecordingSettings *a, const RecordingSe
     return streq(a->name, b->name) && a->enabled == b->enabled &&
            sampling_equal(&a->sampling, &b->sampling) && a->window_time == b->window_time &&
            a->window_size == b->window_size && a->every == b->every && a->duration == b->duration &&
-           a->jitter == b->jitter;
+           a->jitter == b->jitter && a->tables_digest == b->tables_digest;
 }
 
 void recording_settings_copy(RecordingSettings *to, const RecordingSettings *from) {

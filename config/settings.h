@@ -31,6 +31,7 @@ typedef struct RecordingSettings {
     uint64_t window_time, window_size;
     uint64_t every, duration, jitter; /* all 0 if it runs all the time */
     uint64_t keep_for;                /* UINT64_MAX: as long as there is room */
+    uint64_t tables_digest;           /* left to whoever reads MetricTables= */
 } RecordingSettings;
 
 typedef struct Settings {

@@ -180,7 +180,7 @@ static int manager_claim(Manager *manager, Error *error) {
 static int manager_start(Manager *manager, Error *error) {
     RollingContext *context = &manager->context;
 
-    int r = settings_load(manager->settings_path, &manager->settings, error);
+    int r = manager_load_settings(manager, error);
     if (r >= 0)
         r = process_prepare(error);
     if (r < 0)

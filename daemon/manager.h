@@ -33,6 +33,9 @@ int manager_run(const char *settings_path, char *const *command_line, Error *err
  * `current`'s. That may be nullptr. */
 int manager_check_settings(const char *path, const Settings *current, Settings *ret, Error *error);
 
+/* For the start, where a recording that this host cannot make must not stop the others. */
+int manager_load_settings(Manager *manager, Error *error);
+
 /* After a failure, the last good settings are in force. Otherwise `ret` tells what was done, as
  * the Reload method does. */
 int manager_reload(Manager *manager, json_t **ret, Error *error);

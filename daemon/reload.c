@@ -12,11 +12,18 @@
 #include "daemon/manager.h"
 #include "daemon/metrics.h"
 
-static int recording_check(const RecordingSettings *recording, Error *error) {
+/* The events of a recording that stays as it is are open already. */
+static int recording_check(RecordingSettings *recording, const RecordingSettings *known,
+                           Error *error) {
     const Sampling *sampling = &recording->sampling;
     _cleanup_(event_list_done) EventList events = {};
 
-    int r = sampling->metric_tables ? topdown_meter_check(sampling, error) : 0;
+    int r = sampling->metric_tables
+                ? topdown_meter_check(sampling, &recording->tables_digest, error)
+                : 0;
+    if (r >= 0 && known && recording_settings_compatible(known, recording))
+        return 0;
+
     STRV_FOREACH(text, sampling->events)
         if (r >= 0)
             r = event_list_parse(&events, *text, sampling->metric_tables, error);
@@ -25,25 +32,33 @@ static int recording_check(const RecordingSettings *recording, Error *error) {
     return r;
 }
 
-/* Tables may have changed while their folder's name has not. */
-static bool recording_can_go_on(const RecordingSettings *old, const RecordingSettings *wanted) {
-    return recording_settings_compatible(old, wanted) && !wanted->sampling.metric_tables;
-}
-
 int manager_check_settings(const char *path, const Settings *current, Settings *ret, Error *error) {
     _cleanup_(settings_done) Settings settings = {};
 
     int r = settings_load(path, &settings, error);
     for (size_t i = 0; r >= 0 && i < settings.n_recordings; i++) {
-        const RecordingSettings *recording = &settings.recordings[i];
+        RecordingSettings *recording = &settings.recordings[i];
         const RecordingSettings *known =
             current ? settings_find_recording(current, recording->name) : nullptr;
 
-        if (recording->enabled && !(known && recording_can_go_on(known, recording)))
-            r = recording_check(recording, error);
+        if (recording->enabled)
+            r = recording_check(recording, known, error);
     }
     if (r >= 0)
         *ret = TAKE_STRUCT(settings);
+    return r;
+}
+
+int manager_load_settings(Manager *manager, Error *error) {
+    Settings *settings = &manager->settings;
+
+    int r = settings_load(manager->settings_path, settings, error);
+    for (size_t i = 0; r >= 0 && i < settings->n_recordings; i++) {
+        RecordingSettings *recording = &settings->recordings[i];
+
+        if (recording->enabled && recording->sampling.metric_tables)
+            topdown_meter_check(&recording->sampling, &recording->tables_digest, nullptr);
+    }
     return r;
 }
 
@@ -60,7 +75,7 @@ static int rollings_start_changed(RollingContext *context, const Settings *setti
         const RecordingSettings *wanted = &settings->recordings[i];
         Rolling *old = rolling_find(context, wanted->name);
 
-        if (old && recording_can_go_on(&old->settings, wanted)) {
+        if (old && recording_settings_compatible(&old->settings, wanted)) {
             outcome_add(outcome, "unchanged", wanted->name);
             continue;
         }

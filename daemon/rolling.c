@@ -238,8 +238,10 @@ Rolling *rolling_new(RollingContext *context, const RecordingSettings *settings,
         .ended = predecessor && rolling_has_outlived(predecessor, &settings->sampling),
         .start_reason = reason,
     };
-    if (predecessor)
+    if (predecessor) {
+        rolling->stopped = predecessor->recording ? clock_now() : predecessor->stopped;
         rolling_retire(predecessor);
+    }
 
     recording_settings_copy(&rolling->settings, settings);
     LL_APPEND(context->rollings, rolling);

@@ -54,6 +54,14 @@ static void folded_write_line(Folded *folded, const Cell *cell, FILE *out) {
     fwrite(line->data, 1, line->size, out);
 }
 
+/* --event also takes the events that add modifiers to its name. */
+static bool event_is_named(const Scan *scan, size_t index) {
+    const Event *event = &scan->events[index];
+
+    return event->n_samples > 0 &&
+           streq(namer_text(scan->namer, event->name), scan->selection->event ?: "");
+}
+
 /* The format has room for one event. */
 static uint32_t choose_event(const Scan *scan) {
     uint32_t chosen = 0;
@@ -61,7 +69,11 @@ static uint32_t choose_event(const Scan *scan) {
     while (scan->events[chosen].n_samples == 0)
         chosen++;
     for (size_t i = chosen + 1; i < scan->n_events; i++)
-        if (scan->events[i].n_samples > 0) {
+        if (event_is_named(scan, i) && !event_is_named(scan, chosen))
+            chosen = i;
+
+    for (size_t i = 0; i < scan->n_events; i++)
+        if (i != chosen && scan->events[i].n_samples > 0) {
             _cleanup_free_ char *title = scan_event_title(scan, &scan->events[chosen]);
             _cleanup_free_ char *other = scan_event_title(scan, &scan->events[i]);
 

@@ -127,7 +127,10 @@ int off_cpu_open(const OffCpuConfig *config, const CpuSet *online, OffCpu **ret,
 
     off_cpu->config = *config;
     off_cpu->outlets_fd = off_cpu->pids_fd = -1;
-    off_cpu->waits = (Waits){config->known, config->table, config->handle, config->userdata, {}};
+    off_cpu->waits = (Waits){.known = config->known,
+                             .table = config->table,
+                             .handle = config->handle,
+                             .userdata = config->userdata};
 
     int r = off_cpu_load(off_cpu, error);
     if (r < 0)

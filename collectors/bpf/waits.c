@@ -3,6 +3,8 @@
 #include "collectors/processes/process-scan.h"
 #include "common/alloc.h"
 
+#define UNFINISHED_SIZE_MAX (8 * MIB)
+
 typedef struct Frames {
     uint64_t *addresses;
     size_t n_addresses;
@@ -16,6 +18,9 @@ typedef struct Site {
     /* Of the user frames: when they were taken, and in which address space. */
     UnwindEnd end;
     uint64_t time, image, version;
+
+    /* Kept while its rules are wanting: a thread may not wait anew for hours. */
+    Message *unfinished;
 } Site;
 
 typedef struct WaitingThread {
@@ -27,23 +32,34 @@ static void frames_set(Frames *frames, const uint64_t *addresses, size_t n) {
     *frames = (Frames){xmemdup(addresses, n * sizeof(*addresses)), n};
 }
 
-static void site_free(Site *site) {
+static size_t message_size(const Message *message) {
+    return sizeof(message->size) + message->size;
+}
+
+static void site_drop_message(Waits *waits, Site *site) {
+    if (site->unfinished)
+        waits->unfinished_size -= message_size(site->unfinished);
+    free(TAKE_PTR(site->unfinished));
+}
+
+static void site_free(Waits *waits, Site *site) {
     if (!site)
         return;
+    site_drop_message(waits, site);
     free(site->kernel.addresses);
     free(site->user.addresses);
     free(site);
 }
 
-static void waiting_thread_free(WaitingThread *thread) {
+static void waiting_thread_free(Waits *waits, WaitingThread *thread) {
     for (size_t i = 0; thread && i < SITES_MAX; i++)
-        site_free(thread->sites[i]);
+        site_free(waits, thread->sites[i]);
     free(thread);
 }
 
 void waits_done(Waits *waits) {
     U64MAP_FOREACH(entry, &waits->threads)
-        waiting_thread_free(entry->pointer);
+        waiting_thread_free(waits, entry->pointer);
     u64map_done(&waits->threads);
 }
 
@@ -54,7 +70,7 @@ void waits_prune(Waits *waits) {
         if (process_table_find_thread(waits->table, (pid_t)entry->key))
             u64map_put_pointer(&waits->threads, entry->key, entry->pointer);
         else
-            waiting_thread_free(entry->pointer);
+            waiting_thread_free(waits, entry->pointer);
 }
 
 static Site **waits_find_site(Waits *waits, const Message *message) {
@@ -67,30 +83,39 @@ static Site **waits_find_site(Waits *waits, const Message *message) {
     return &thread->sites[message->index];
 }
 
-static void site_renew(Site **site, const Message *message) {
-    site_free(*site);
+static void site_renew(Waits *waits, Site **site, const Message *message) {
+    site_free(waits, *site);
     *site = NEW(Site, 1);
     (*site)->serial = message->serial;
     (*site)->end = UNWIND_NOT_TAKEN;
+}
+
+static void site_walk(Waits *waits, Site *site, Process *process, const Message *message) {
+    const UserStack *stack = known_code_finish(waits->known, process, site->time, message);
+
+    frames_set(&site->user, stack->chain, stack->n_chain);
+    site->end = stack->end;
+    site->version = process->version;
+
+    if (site->end != UNWIND_BEHIND)
+        site_drop_message(waits, site);
+    else if (!site->unfinished && waits->unfinished_size < UNFINISHED_SIZE_MAX) {
+        site->unfinished = xmemdup(message, message_size(message));
+        waits->unfinished_size += message_size(message);
+    }
 }
 
 static void waits_take_stack(Waits *waits, const Message *message, const Record *sample) {
     Site **slot = waits_find_site(waits, message);
     const Thread *thread = process_table_resolve(waits->table, sample);
 
-    site_renew(slot, message);
+    site_renew(waits, slot, message);
     if (!thread || sample->time < thread->process->exec_until)
         return;
 
-    Process *process = thread->process;
-    const UserStack *stack = known_code_finish(waits->known, process, sample->time, message);
-    Site *site = *slot;
-
-    frames_set(&site->user, stack->chain, stack->n_chain);
-    site->end = stack->end;
-    site->time = sample->time;
-    site->image = process->image;
-    site->version = process->version;
+    (*slot)->time = sample->time;
+    (*slot)->image = thread->process->image;
+    site_walk(waits, *slot, thread->process, message);
 }
 
 /* Code may have been unloaded since the stack was taken, and other code put in its place. */
@@ -117,12 +142,15 @@ static void chain_put(Buffer *chain, uint64_t marker, Frames frames) {
 static void waits_take_totals(Waits *waits, Site *site, const Message *message, Record sample) {
     const uint64_t totals[] = {[WAIT_ASLEEP] = message->asleep, [WAIT_QUEUED] = message->queued};
     _cleanup_(buffer_done) Buffer chain = {};
+    Process *process = process_table_find(waits->table, (pid_t)message->pid);
     uint64_t leaf = message->ip;
 
     /* Frames are sent only while the thread waits there, and then its registers lead there too. */
     if (message->n_frames > 0)
         frames_set(&site->kernel, message_frames(message), message->n_frames);
-    site_check_frames(site, process_table_find(waits->table, (pid_t)message->pid));
+    if (site->unfinished && process && process->image == site->image)
+        site_walk(waits, site, process, site->unfinished);
+    site_check_frames(site, process);
     chain_put(&chain, PERF_CONTEXT_KERNEL, site->kernel);
     chain_put(&chain, PERF_CONTEXT_USER,
               site->user.n_addresses > 0 ? site->user : (Frames){&leaf, message->n_frames > 0});
@@ -164,11 +192,11 @@ void waits_take(Waits *waits, const Message *message, uint64_t time, bool ahead)
         if (!*site || (*site)->serial != message->serial) {
             if (ahead && message->index != SITE_UNKNOWN)
                 return;
-            site_renew(site, message);
+            site_renew(waits, site, message);
         }
         waits_take_totals(waits, *site, message, sample);
     } else {
-        waiting_thread_free(u64map_get_pointer(&waits->threads, message->tid));
+        waiting_thread_free(waits, u64map_get_pointer(&waits->threads, message->tid));
         u64map_remove(&waits->threads, message->tid);
     }
 }

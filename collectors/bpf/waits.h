@@ -20,6 +20,7 @@ typedef struct Waits {
     WaitHandler handle;
     void *userdata;
     U64Map threads;
+    size_t unfinished_size;
 } Waits;
 
 void waits_done(Waits *waits);

@@ -23,11 +23,6 @@
 /* The kernel's clocks tick no faster. */
 #define CLOCK_PERIOD_MIN (10 * NSEC_PER_USEC)
 
-static bool attr_is_clock(const struct perf_event_attr *attr) {
-    return attr->type == PERF_TYPE_SOFTWARE &&
-           (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
-}
-
 static bool attr_is_cycles(const struct perf_event_attr *attr) {
     return attr->type == PERF_TYPE_HARDWARE &&
            (attr->config & PERF_HW_EVENT_MASK) == PERF_COUNT_HW_CPU_CYCLES;

@@ -206,6 +206,8 @@ static int make_plan(TopdownChoice *choice, const TopdownTrial *trial, Error *er
         pmu && pmu->cpuid ? text_to_json(pmu->cpuid) : nullptr, "mechanism", candidate->mechanism,
         "reason", text_to_json(reason), "scope", text_to_json(scope)));
 
+    if (choice->scope->recording)
+        json_object_set_new(json, "recording", text_to_json(choice->scope->recording));
     if (trial && json_array_size(json_object_get(candidate->recipe.json, "metrics")) > 0) {
         json_object_update(json, candidate->recipe.json);
         json_object_set_new(json, "groups", groups_to_json(trial));

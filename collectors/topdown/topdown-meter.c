@@ -9,6 +9,7 @@
 #include "common/alloc.h"
 #include "common/clock.h"
 #include "common/log.h"
+#include "common/perfdata/checksum.h"
 #include "common/perfdata/notes.h"
 #include "common/perfdata/topdown-tally.h"
 #include "common/strv.h"
@@ -165,10 +166,22 @@ static TopdownMeter *meter_make(const Sampling *sampling, pid_t command) {
     return meter;
 }
 
-int topdown_meter_check(const Sampling *sampling, Error *error) {
+int topdown_meter_check(const Sampling *sampling, uint64_t *ret_digest, Error *error) {
     _cleanup_(topdown_meter_freep) TopdownMeter *meter = meter_make(sampling, 0);
 
-    return meter_learn_host(meter, error);
+    int r = meter_learn_host(meter, error);
+    if (r < 0)
+        return r;
+
+    *ret_digest = 0;
+    for (size_t i = 0; i < meter->n_gauges; i++) {
+        const TopdownRecipe *recipe = &meter->gauges[i].choice.candidates[0].recipe;
+        _cleanup_free_ char *text = must_allocate(json_dumps(recipe->json, JSON_COMPACT));
+
+        *ret_digest = u64_hash(*ret_digest) ^ checksum_of(text, strlen(text)) ^
+                      checksum_of(recipe->events, recipe->n_events * sizeof(*recipe->events));
+    }
+    return 0;
 }
 
 /* Only of metrics that were asked for by name: a group always has some that cannot work. */
@@ -192,9 +205,11 @@ char *const *topdown_meter_complaints(const TopdownMeter *meter) {
     return meter->complaints;
 }
 
-int topdown_meter_new(const Sampling *sampling, pid_t command, TopdownMeter **ret, Error *error) {
+int topdown_meter_new(const Sampling *sampling, const char *recording, pid_t command,
+                      TopdownMeter **ret, Error *error) {
     _cleanup_(topdown_meter_freep) TopdownMeter *meter = meter_make(sampling, command);
 
+    meter->scope.recording = recording;
     int r = meter_learn_host(meter, error);
     if (r < 0)
         return r;

@@ -10,16 +10,18 @@
 typedef struct TopdownMeter TopdownMeter;
 
 /* Counts for the sampling's CPUs, cgroup, unit or pids, or for `command` from its exec if that is
- * not 0. A host with no mechanism is no failure: the plan then gives the reason.
+ * not 0. A host with no mechanism is no failure: the plan then gives the reason. `recording`
+ * is a name for the plans, which must outlive the meter, or nullptr.
  *
  * Opening thousands of counters takes a while, so unless there is a command, a thread does that
  * while the caller goes on. The meter fits its groups around the samplers that run by then. */
-int topdown_meter_new(const Sampling *sampling, pid_t command, TopdownMeter **ret, Error *error);
+int topdown_meter_new(const Sampling *sampling, const char *recording, pid_t command,
+                      TopdownMeter **ret, Error *error);
 void topdown_meter_free(TopdownMeter *meter);
 DEFINE_CLEANUP(TopdownMeter *, topdown_meter_free)
 
-/* Reads the tables as a meter would, and counts nothing. */
-int topdown_meter_check(const Sampling *sampling, Error *error);
+/* Reads the tables as a meter would, and counts nothing. The digest is of what it would use. */
+int topdown_meter_check(const Sampling *sampling, uint64_t *ret_digest, Error *error);
 
 /* A line for each metric of the sampling's that the first PMU cannot give. */
 char *const *topdown_meter_complaints(const TopdownMeter *meter);

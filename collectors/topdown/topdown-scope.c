@@ -13,7 +13,8 @@
 #define TOPOLOGY "/sys/devices/system/cpu/cpu%d/topology/"
 
 void topdown_scope_init(TopdownScope *scope, const Sampling *sampling, pid_t command) {
-    *scope = (TopdownScope){sampling, command, .before_exec = command != 0, .cgroup_fd = -1};
+    *scope =
+        (TopdownScope){sampling, .command = command, .before_exec = command != 0, .cgroup_fd = -1};
 }
 
 void topdown_scope_done(TopdownScope *scope) {

@@ -8,6 +8,7 @@
 
 typedef struct TopdownScope {
     const Sampling *sampling;
+    const char *recording; /* its name, or nullptr */
     pid_t command;
     bool before_exec; /* of the command */
     int cgroup_fd;    /* -1 while the cgroup or unit does not exist */

@@ -33,15 +33,38 @@ static double cut_share(const NoteCut *cut, uint64_t start, uint64_t end) {
     return from < to ? (double)(to - from) / (double)(end - start) : 0;
 }
 
-static void counters_add_share(const Note *note, double share, json_t *sums) {
+/* Counters that follow each other. Where others may precede them, an empty note marks their start.
+ */
+typedef struct CounterRun {
+    json_t *sums;
+    uint64_t start, end;
+} CounterRun;
+
+static void run_finish(CounterRun *run, const NoteCut *cut, Buffer *notes) {
+    if (json_object_size(run->sums) == 0)
+        return;
+
+    note_put(notes, NOTE_COUNTERS, MAX(run->start, cut->since), "{}", strlen("{}"));
+    note_put_json(notes, NOTE_COUNTERS, MIN(run->end, cut->until), run->sums);
+    json_object_clear(run->sums);
+}
+
+static void run_add(CounterRun *run, const NoteCut *cut, const Note *note, Buffer *notes) {
     _cleanup_json_ json_t *gains = note_to_json(note);
+    double share = cut_share(cut, run->end, note->time);
     const char *name;
     json_t *gain;
 
+    if (json_object_size(gains) == 0) {
+        run_finish(run, cut, notes);
+        run->start = note->time;
+    }
     if (share < 1)
         json_object_foreach(gains, name, gain)
-            json_integer_set(gain, (json_int_t)(share * json_number_value(gain)));
-    counters_sum(gains, sums);
+            json_integer_set(gain, (json_int_t)(share * (double)json_integer_value(gain)));
+    if (share > 0)
+        counters_sum(gains, run->sums);
+    run->end = note->time;
 }
 
 static void note_merger_compress(NoteMerger *merger) {
@@ -51,7 +74,7 @@ static void note_merger_compress(NoteMerger *merger) {
 
 void note_merger_add(NoteMerger *merger, const Buffer *notes, const NoteCut *cut) {
     _cleanup_json_ json_t *sums = json_object();
-    uint64_t counted = cut ? cut->began : 0;
+    CounterRun run = {sums, cut ? cut->began : 0, cut ? cut->began : 0};
     Note note;
 
     for (size_t offset = 0; notes && note_next(notes, &offset, &note) > 0;) {
@@ -61,10 +84,7 @@ void note_merger_add(NoteMerger *merger, const Buffer *notes, const NoteCut *cut
             /* A malformed table costs only its own names. */
             (void)symbol_index_add(merger->symbols, &note);
         } else if (note.type == NOTE_COUNTERS && cut) {
-            double share = cut_share(cut, TAKE_VALUE(counted, note.time), note.time);
-
-            if (share > 0)
-                counters_add_share(&note, share, sums);
+            run_add(&run, cut, &note, &merger->pending);
         } else if (note.type != NOTE_HEADER && note.type != NOTE_ORIGIN &&
                    note_merger_wants(merger, &note, cut ? cut->since : 0,
                                      cut ? cut->until : UINT64_MAX))
@@ -73,8 +93,8 @@ void note_merger_add(NoteMerger *merger, const Buffer *notes, const NoteCut *cut
         if (merger->pending.size > PENDING_MAX)
             note_merger_compress(merger);
     }
-    if (cut && json_object_size(sums) > 0)
-        note_put_json(&merger->pending, NOTE_COUNTERS, MIN(counted, cut->until), sums);
+    if (cut)
+        run_finish(&run, cut, &merger->pending);
 }
 
 const Buffer *note_merger_finish(NoteMerger *merger, const PerfHeader *header) {

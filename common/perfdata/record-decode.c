@@ -1,3 +1,4 @@
+#include "common/clock.h"
 #include "common/cursor.h"
 #include "common/perfdata/record.h"
 
@@ -99,6 +100,13 @@ static void decode_source(Cursor *cursor, uint64_t type, Record *record) {
     }
 }
 
+/* The kernel turns a clock's frequency into a period once and for all. */
+static uint64_t attr_fixed_period(const struct perf_event_attr *attr) {
+    if (!attr->freq)
+        return attr->sample_period;
+    return attr_is_clock(attr) && attr->sample_freq > 0 ? NSEC_PER_SEC / attr->sample_freq : 1;
+}
+
 static void decode_sample(Cursor *cursor, const struct perf_event_attr *attr, Record *record) {
     uint64_t type = attr->sample_type;
 
@@ -115,7 +123,7 @@ static void decode_sample(Cursor *cursor, const struct perf_event_attr *attr, Re
     if (type & PERF_SAMPLE_PERIOD)
         record->sample.period = cursor_u64(cursor);
     else
-        record->sample.period = attr->freq ? 1 : attr->sample_period;
+        record->sample.period = attr_fixed_period(attr);
     decode_sample_tail(cursor, attr, &record->sample);
 }
 

@@ -77,3 +77,8 @@ int record_decode(const struct perf_event_header *bytes, const struct perf_event
 /* Appends a record of an event whose sample type is as above, with sample_id_all. Of the types with
  * no member above, only THROTTLE and UNTHROTTLE are written. */
 void record_encode(Buffer *records, const Record *record, uint64_t sample_type);
+
+static inline bool attr_is_clock(const struct perf_event_attr *attr) {
+    return attr->type == PERF_TYPE_SOFTWARE &&
+           (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
+}

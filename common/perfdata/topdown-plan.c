@@ -107,10 +107,11 @@ static bool parse_metrics(TopdownPlan *plan, const json_t *metrics) {
 static bool parse_fields(TopdownPlan *plan) {
     json_t *events = nullptr, *symbols = nullptr, *groups = nullptr, *metrics = nullptr;
 
-    if (json_unpack(plan->json, "{s?s, s?s, s:s, s:s, s:s, s?i, s?o, s?o, s?o, s?o}", "pmu",
-                    &plan->pmu, "cpuid", &plan->cpuid, "mechanism", &plan->mechanism, "reason",
-                    &plan->reason, "scope", &plan->scope, "anchor", &plan->anchor, "events",
-                    &events, "symbols", &symbols, "groups", &groups, "metrics", &metrics) < 0)
+    if (json_unpack(plan->json, "{s?s, s?s, s?s, s:s, s:s, s:s, s?i, s?o, s?o, s?o, s?o}",
+                    "recording", &plan->recording, "pmu", &plan->pmu, "cpuid", &plan->cpuid,
+                    "mechanism", &plan->mechanism, "reason", &plan->reason, "scope", &plan->scope,
+                    "anchor", &plan->anchor, "events", &events, "symbols", &symbols, "groups",
+                    &groups, "metrics", &metrics) < 0)
         return false;
 
     plan->n_events = json_array_size(events);
@@ -146,8 +147,8 @@ void topdown_plan_free(TopdownPlan *plan) {
 }
 
 bool topdown_plan_is_like(const TopdownPlan *a, const TopdownPlan *b) {
-    static const char *const keys[] = {"pmu",    "cpuid",   "mechanism", "scope",
-                                       "events", "symbols", "metrics"};
+    static const char *const keys[] = {"pmu",       "cpuid",  "mechanism", "scope",
+                                       "recording", "events", "symbols",   "metrics"};
 
     for (size_t i = 0; i < ELEMENTSOF(keys); i++) {
         const json_t *ours = json_object_get(a->json, keys[i]);

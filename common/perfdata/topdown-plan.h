@@ -34,6 +34,7 @@ typedef struct TopdownPlan {
     json_t *json;
     uint32_t id; /* by which readings name it */
     const char *pmu, *cpuid, *mechanism, *reason, *scope;
+    const char *recording; /* nullptr if it has no name. Two can count the same work at once */
 
     size_t n_events;
     TopdownGroup *groups;

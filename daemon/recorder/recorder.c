@@ -92,10 +92,10 @@ uint64_t recorder_drain(Recorder *recorder) {
     kernel_code_refresh(recorder->tracker->kernel);
     rows->deadline = recorder->prompt ? now + PATIENCE : 0;
     merge_drain(recorder->merge, now);
-    rows->deadline = 0;
     tracker_advance(recorder->tracker, now);
     RECORDING_FOREACH(recording, recorder)
         output_advance(recording, now);
+    rows->deadline = 0;
     return now;
 }
 

@@ -86,8 +86,8 @@ static int recording_open_topdown(Recording *recording, Error *error) {
     if (recording->sampling.topdown == TOPDOWN_OFF && !recording->sampling.metrics)
         return 0;
 
-    int r = topdown_meter_new(&recording->sampling, recording->request.command, &recording->topdown,
-                              &why);
+    int r = topdown_meter_new(&recording->sampling, recording->name, recording->request.command,
+                              &recording->topdown, &why);
     if (r < 0 && recording->sampling.topdown != TOPDOWN_AUTO)
         return error_set(error, r, "%s", why.message);
     if (r < 0) {

@@ -5,12 +5,14 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
 from acts import LEFT, assert_named, parse_burns, perf_samples
+from compose import folded
 from daemons import ALWAYS, seconds
 from harness import SOURCE, needs_root, perf_sample_count, run, tacho, tacho_json, wait_for
 
@@ -379,3 +381,20 @@ def test_slow_unwind_rules_cost_depth_and_not_the_loop(daemons, tmp_path):
     daemon.tacho("dump", "--since", "1h", "-o", tmp_path / "out")
     info = tacho_json("info", tmp_path / "out")
     assert info["quality"]["stacks_cut"]["behind"] > 0 and info["lost"] == 0
+
+
+def test_a_long_wait_gets_the_stack_that_the_daemon_was_too_late_for(daemons, spawn, tmp_path):
+    daemon = daemons("[Recording always]\nOffCPU=yes\nWindow=1h\n").start()
+    pid = daemon.process.pid
+    inspector = int(wait_for(Path(f"/proc/{pid}/task/{pid}/children").read_text, "the inspector"))
+
+    os.kill(inspector, signal.SIGSTOP)
+    sleeper = spawn(LEFT, "burn", "20", "wait", stdin=subprocess.PIPE, stdout=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE)
+    sleeper.stderr.readline()
+    time.sleep(1.5)
+    os.kill(inspector, signal.SIGCONT)
+
+    daemon.tacho("dump", "--since", "1h", "-o", tmp_path / "out")
+    waits = folded("-e", "off-cpu", "--process", "acts-left", tmp_path / "out")
+    assert ";_start;" in max(waits, key=waits.get)

@@ -1,12 +1,14 @@
 """`tacho report` and `tacho diff`, on recordings whose every figure is known."""
 
+import json
 import os
 import subprocess
 
 import compose
 import pytest
+from acts import LEFT
 from compose import KERNEL, SECOND, USER, Recording, folded, weights, write_all
-from harness import TACHO, tacho, tacho_json
+from harness import TACHO, run, tacho, tacho_json
 
 CONTAINER = "c0ffee" + "0" * 58
 IN_CONTAINER = f"/machine.slice/docker-{CONTAINER}.scope"
@@ -377,3 +379,21 @@ def test_memory_does_not_follow_the_number_of_files(tmp_path):
     few, all_ = (peak_kb("report", "--by", "function,host", "-n", "3", folder)
                  for folder in (tmp_path / "0", tmp_path))
     assert all_ < few + (2048 if few < 20000 else few / 4)
+
+
+def test_perfs_default_event_compares_with_ours(tmp_path):
+    theirs, ours = tmp_path / "perf.data.2027010203120000", tmp_path / "ours"
+    run("perf", "record", "-N", "-e", "task-clock:uppp", "-o", theirs, LEFT, "burn", "50")
+    tacho("record", "-e", "page-faults:u,cpu-clock:u", "-o", ours, LEFT, "burn", "50")
+    (event,) = tacho_json("diff", tmp_path, ours)["events"]
+    assert (event["before"]["name"], event["after"]["name"]) == ("task-clock:uppp", "cpu-clock:u")
+
+
+def test_a_perf_file_without_periods_or_build_ids(tmp_path):
+    path = tmp_path / "perf.data"
+    run("perf", "record", "-B", "-N", "--no-period", "-F", "500", "-e", "cpu-clock:u", "-o", path,
+        LEFT, "burn", "50")
+    result = tacho("report", "--json", path)
+    (event,) = json.loads(result.stdout)["events"]
+    assert event["weight"] == event["samples"] * SECOND // 500
+    assert result.stderr.count("no build id was recorded") == 1

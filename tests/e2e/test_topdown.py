@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -146,6 +147,15 @@ def test_a_cut_keeps_its_readings_and_a_copy_adds_none(tmp_path, software):
     costs = [tacho_json("info", path)["quality"]["cpu_ns"] for path in (part, whole)]
     assert 0 < costs[0] < costs[1] / 2
 
+    later, merged = tmp_path / "later", tmp_path / "merged"
+    time.sleep(0.5)
+    tacho("record", "-d", "200ms", "-o", later, *software)
+    info = tacho_json("info", later)
+    tacho("export", "--format", "perf", "-o", merged, whole, later)
+    tacho("export", "--format", "perf", "--since", f"@{seconds(info['start']) - 0.1:.3f}",
+          "-o", part, merged)
+    assert tacho_json("info", part)["quality"]["cpu_ns"] == info["quality"]["cpu_ns"]
+
 
 def test_recordings_stay_apart_and_reload_reads_their_tables(daemons, tmp_path):
     tables = write_tables(tmp_path / "tables", SOFTWARE)
@@ -158,6 +168,12 @@ def test_recordings_stay_apart_and_reload_reads_their_tables(daemons, tmp_path):
             ] == ["always", "other"]
     assert "not measuring typo" in daemon.tacho("status").stdout
 
+    both = tmp_path / "both"
+    tacho("export", "--format", "perf", "-o", both, *daemon.windows(), *daemon.windows("other"))
+    assert {pmu["recording"] for pmu in tacho_json("topdown", both)["pmus"]} == {"always", "other"}
+
+    assert daemon.json("reload")["restarted"] == []
+    run("sed", "-i", "s|one / 10|one / 8|", *tables.rglob("metrics.json"))
     assert daemon.json("reload")["restarted"] == ["always", "other"]
     run("rm", "-r", tables)
     assert "mapfile.csv" in daemon.tacho("reload", status=1).stderr

@@ -87,12 +87,13 @@ static void test_failure_to_detect_is_an_error(void **state) {
     fake_cpus(1, 1);
     fake_x86(6, 0x8f, 8);
     fake_slots_events("cpu", 1);
-    assert_int_equal(topdown_meter_new(&(Sampling){.metric_tables = tree_root}, 0, &meter, &error),
-                     -ENOENT);
+    assert_int_equal(
+        topdown_meter_new(&(Sampling){.metric_tables = tree_root}, nullptr, 0, &meter, &error),
+        -ENOENT);
     assert_non_null(strstr(error.message, "mapfile.csv"));
 
     fake_put("cpu", "format/umask", "nonsense");
-    assert_true(topdown_meter_new(&(Sampling){}, 0, &meter, &error) < 0);
+    assert_true(topdown_meter_new(&(Sampling){}, nullptr, 0, &meter, &error) < 0);
     assert_non_null(strstr(error.message, "format/umask"));
 }
 
@@ -207,7 +208,7 @@ static void test_permissions(void **state) {
     assert_text_at(pmus, "0/scope", "pid 77, in user mode only");
     assert_level_1(pmus, "0", 10, 5, 50, 25);
 
-    assert_int_equal(topdown_meter_new(&(Sampling){}, 0, &meter, &error), 0);
+    assert_int_equal(topdown_meter_new(&(Sampling){}, nullptr, 0, &meter, &error), 0);
     assert_int_equal(topdown_meter_wait(meter, &error), -EACCES);
     topdown_meter_free(meter);
 }

@@ -20,7 +20,7 @@
 static inline TopdownMeter *run_start(const Sampling *sampling, Buffer *notes) {
     TopdownMeter *meter = nullptr;
 
-    ASSERT_OK(topdown_meter_new(sampling ?: &(Sampling){}, 0, &meter, &error));
+    ASSERT_OK(topdown_meter_new(sampling ?: &(Sampling){}, nullptr, 0, &meter, &error));
     topdown_meter_wait(meter, nullptr);
     topdown_meter_put_plan(meter, notes);
     return meter;
