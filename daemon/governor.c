@@ -63,9 +63,8 @@ static void governor_begin_period(Governor *governor, uint64_t now) {
 static void on_tick(void *userdata, uint64_t now) {
     Governor *governor = userdata;
 
-    /* A change of rate fails while the recording's cgroup is away. */
     ROLLING_FOREACH(rolling, governor->context)
-        rolling_apply_rate(rolling);
+        rolling_tend(rolling, now);
 
     if (governor->since == 0 || now + PERIOD_SLACK < governor->until)
         return;

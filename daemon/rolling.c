@@ -1,5 +1,6 @@
 #include "daemon/rolling.h"
 
+#include <inttypes.h>
 #include <utlist.h>
 
 #include "common/alloc.h"
@@ -11,6 +12,8 @@
 
 /* A recording that ran this long before it failed is retried as if it never had. */
 #define STABLE_AFTER NSEC_PER_MINUTE
+
+#define LOSS_WARNING_INTERVAL (10 * NSEC_PER_MINUTE)
 
 typedef struct Flush {
     unsigned n_waiting;
@@ -299,6 +302,31 @@ void rolling_apply_rate(Rolling *rolling) {
     if (rolling_is_sampling(rolling) &&
         recording_scale_rate(rolling->recording, rolling_rate_factor(rolling), &error) < 0)
         rolling_complain(rolling, "rate-failed", error.message, false);
+}
+
+/* What a failing disk loses has been complained of already. */
+static void rolling_warn_of_loss(Rolling *rolling, uint64_t now) {
+    RecordingStatus status;
+
+    if (rolling->loss_told > 0 && now < rolling->loss_told + LOSS_WARNING_INTERVAL)
+        return;
+
+    rolling_status(rolling, &status);
+    uint64_t n = status.lost - rolling->n_lost_told;
+    rolling->n_lost_told = status.lost;
+    if (n == 0 || rolling->write_failing)
+        return;
+
+    _cleanup_free_ char *line = xasprintf(
+        "%" PRIu64 " samples were lost; lower the rate, or give the daemon a higher priority", n);
+    rolling_log(rolling, LOG_WARNING, "lost", line);
+    rolling->loss_told = now;
+}
+
+void rolling_tend(Rolling *rolling, uint64_t now) {
+    /* A change of rate fails while the recording's cgroup is away. */
+    rolling_apply_rate(rolling);
+    rolling_warn_of_loss(rolling, now);
 }
 
 bool rolling_is_sampling(const Rolling *rolling) {

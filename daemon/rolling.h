@@ -40,6 +40,8 @@ struct Rolling {
     Error last_error;
     uint64_t last_error_wall;
 
+    uint64_t n_lost_told, loss_told; /* what the log has said, and when */
+
     RecordingStatus past; /* only the counts, of the turns that are over */
     uint64_t window_wall; /* the disk thread's: the name of the open window */
     Rolling *next;
@@ -63,6 +65,9 @@ Rolling *rolling_find(const RollingContext *context, const char *name);
 void rolling_set_paused(Rolling *rolling, bool paused);
 void rolling_clock_changed(Rolling *rolling);
 void rolling_apply_rate(Rolling *rolling);
+
+/* Once a second. */
+void rolling_tend(Rolling *rolling, uint64_t now);
 
 /* Whether it samples whenever its schedule and its luck allow. */
 bool rolling_is_enabled(const Rolling *rolling);

@@ -7,6 +7,7 @@
 #include "common/clock.h"
 
 #define SEARCH_INTERVAL NSEC_PER_SEC
+#define STEADY_NAME_TIME NSEC_PER_SEC
 #define SWEEP_INTERVAL NSEC_PER_MINUTE
 
 typedef struct Scan {
@@ -119,8 +120,11 @@ static void scan_backdate(Process *process, uint64_t time) {
     uint64_t since = MIN(hindsight.quiet_from, clock_now());
     for (size_t i = 0; i < process->n_mappings; i++)
         process->mappings[i].since = since;
+
+    /* A name that had long stood, and still does, is not doubted: a storm of mappings would
+     * otherwise hide every process, its own included. */
     for (Thread *thread = process->threads; thread; thread = thread->next)
-        thread->since = since;
+        thread->since = thread->renamed + STEADY_NAME_TIME <= time ? MIN(since, time) : since;
 
     table->foresee(table->userdata, process->pid, hindsight_find_changes, &hindsight);
 }
@@ -144,9 +148,11 @@ Thread *process_table_resolve(ProcessTable *table, const Record *sample) {
         thread = process_table_add_thread(
             table, process_table_find(table, pid) ?: process_table_adopt(table, pid), tid);
 
+    /* A scan that came after the sample has said all that can be known of its time. */
     Process *process = thread->process;
-    if (process->complete_from <= table->lost_until) {
+    if (process->complete_from <= table->lost_until && process->backdated <= sample->time) {
         scan_process(process);
+        process->backdated = process->scanned;
 
         /* Backdating goes through the whole backlog, and in a fork storm most are gone by now. */
         if (process->n_mappings > 0 || !thread->exited)

@@ -106,6 +106,8 @@ Thread *process_table_add_thread(ProcessTable *table, Process *process, pid_t ti
 
 void process_table_name_thread(ProcessTable *table, Thread *thread, const char *comm,
                                uint64_t since) {
+    if (!*comm || strncmp(thread->comm, comm, COMM_MAX - 1) != 0)
+        thread->renamed = since;
     *(char *)mempcpy(thread->comm, comm, strnlen(comm, COMM_MAX - 1)) = '\0';
     thread->version = ++table->serial;
     thread->since = since;

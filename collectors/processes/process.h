@@ -24,6 +24,7 @@ typedef struct Thread {
     Process *process;
     uint64_t version; /* unique to this thread under this name */
     uint64_t since;   /* the name is known to hold from this time on */
+    uint64_t renamed; /* when it was first seen with this name */
     uint64_t exited;  /* when, or 0 */
     struct Thread *prev, *next;
 } Thread;
@@ -44,6 +45,7 @@ struct Process {
 
     uint64_t began;         /* its fork or latest exec, or 0 if that was not seen */
     uint64_t scanned;       /* /proc was read then, and has told what older records would */
+    uint64_t backdated;     /* the same, if that was for a sample */
     uint64_t complete_from; /* it is known in full if no record was lost since this time */
     uint64_t exec_until;    /* till then its user registers may be those of the previous program */
     uint64_t searched;      /* when /proc was last asked about an address in no mapping */

@@ -175,7 +175,7 @@ static char *watch_reason(const Watch *watch) {
     if (watch_counts_kills(watch))
         return xasprintf("%.0f OOM kill%s %s %s", value, value > 1 ? "s" : "", scope ? "in" : "on",
                          scope ?: "the host");
-    return xasprintf("%s of %s is %.0f%%, above %g%%%s%s", symptom_name(trigger->when.symptom),
+    return xasprintf("%s of %s is %.3g%%, above %g%%%s%s", symptom_name(trigger->when.symptom),
                      scope ?: "the host", value * 100, trigger->when.threshold * 100,
                      trigger->hold > 0 ? " for " : "",
                      trigger->hold > 0 ? timespan_format(trigger->hold, hold) : "");

@@ -398,3 +398,14 @@ def test_a_long_wait_gets_the_stack_that_the_daemon_was_too_late_for(daemons, sp
     daemon.tacho("dump", "--since", "1h", "-o", tmp_path / "out")
     waits = folded("-e", "off-cpu", "--process", "acts-left", tmp_path / "out")
     assert ";_start;" in max(waits, key=waits.get)
+
+
+def test_lost_samples_are_logged_once(daemons):
+    daemon = daemons("[Recording always]\nFrequency=4000\nUnwinder=copy\n").start()
+    for _ in range(2):
+        daemon.process.send_signal(signal.SIGSTOP)
+        run(LEFT, "burn", 300)
+        daemon.process.send_signal(signal.SIGCONT)
+        wait_for(lambda: daemon.recording()["lost"], "the loss to be counted")
+        run(LEFT, "burn", 1200)
+    assert daemon.log().count("samples were lost") == 1

@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import time
 
 import pytest
 from acts import (LEFT, LEFT_LIBRARY, RIGHT, RIGHT_LIBRARY, assert_named, parse_burns, perf_samples,
@@ -164,3 +165,25 @@ def test_pids_bring_threads_and_children_and_nothing_else(tmp_path, spawn):
     assert len(burns) == 3
     assert_named(samples, burns)
     assert {sample.pid for sample in samples} <= {chosen.pid, *(burn.tid for burn in burns)}
+
+
+@needs_root
+def test_lost_records_leave_a_steady_process_its_name(tmp_path, spawn):
+    path = tmp_path / "perf.data"
+    actor = start_waiting(spawn, "taskset", "-c", "0", LEFT, "wait", "flood", "5000", "burn", "50",
+                          "wait", "burn", "300")
+    recorder = start_recording(spawn, path, "-a")
+    time.sleep(1.1)
+
+    recorder.send_signal(signal.SIGSTOP)
+    wait_for(lambda: "T (stopped)" in open(f"/proc/{recorder.pid}/status").read(), "the stop")
+    actor.stdin.write("x")
+    actor.stdin.flush()
+    assert actor.stderr.readline() == "waiting\n"
+    recorder.send_signal(signal.SIGCONT)
+    finish(recorder)
+    during, _ = parse_burns(finish(actor, "x"))
+
+    inside = samples_by_burn(perf_samples(path), [during])[during]
+    assert {(sample.comm, sample.binary) for sample in inside if sample.address < 1 << 63} == {
+        ("acts-left", "[unknown]")}
