@@ -4,9 +4,6 @@
 
 #include "analysis/selection.h"
 
-#define EVENT_SLEEPING "offcpu-time"
-#define EVENT_RUNNABLE "runqueue-time"
-
 /* Made by the scan: the time on a CPU and off it together. */
 #define EVENT_WALL "wall-time"
 

@@ -27,8 +27,8 @@ struct OffCpu {
 
 void off_cpu_describe(PerfHeader *header, uint64_t sample_type) {
     static const char *const names[] = {
-        [WAIT_ASLEEP] = "offcpu-time",
-        [WAIT_QUEUED] = "runqueue-time",
+        [WAIT_ASLEEP] = EVENT_SLEEPING,
+        [WAIT_QUEUED] = EVENT_RUNNABLE,
     };
 
     for (WaitKind kind = 0; kind < WAIT_KIND_COUNT; kind++) {

@@ -33,6 +33,10 @@ typedef struct PerfSpan {
 /* A shorter break, or a smaller step of the wall clock, is only the noise of reading two clocks. */
 #define SPAN_SLACK (20 * NSEC_PER_MSEC)
 
+/* A sample of these is a wait, which lasted its period and ended at its time. */
+#define EVENT_SLEEPING "offcpu-time"
+#define EVENT_RUNNABLE "runqueue-time"
+
 static inline uint64_t perf_span_until_wall(const PerfSpan *span) {
     return span->since_wall + (span->until - span->since);
 }

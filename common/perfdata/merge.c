@@ -14,6 +14,7 @@
 /* An open source and its next record. */
 typedef struct Input {
     Source *source;
+    bool has_waits;
     Record record;
     size_t event;
     const struct perf_event_header *bytes;
@@ -132,6 +133,12 @@ static void merge_emit(void *userdata, const Record *told) {
     record_encode(&merge->records, &record, STORED_SAMPLE_TYPE);
 }
 
+static void merge_count_sample(Merge *merge, uint64_t time) {
+    if (merge->result.n_samples++ == 0 || time < merge->header->first_sample)
+        merge->header->first_sample = time;
+    merge->header->last_sample = MAX(merge->header->last_sample, time);
+}
+
 static void merge_copy(Merge *merge, const Input *input) {
     const Record *record = &input->record;
     size_t size = input->bytes->size;
@@ -142,17 +149,50 @@ static void merge_copy(Merge *merge, const Input *input) {
         memcpy(copy + (is_sample ? sizeof(struct perf_event_header) : size - sizeof(uint64_t)),
                &merge->plan->ids[input->source->first_id + input->event], sizeof(uint64_t));
 
-    if (is_sample) {
-        if (merge->result.n_samples++ == 0 || record->time < merge->header->first_sample)
-            merge->header->first_sample = record->time;
-        merge->header->last_sample = MAX(merge->header->last_sample, record->time);
-    }
+    if (is_sample)
+        merge_count_sample(merge, record->time);
+}
+
+static bool event_is_wait(const PerfEvent *event) {
+    return event->name &&
+           (startswith(event->name, EVENT_SLEEPING) || startswith(event->name, EVENT_RUNNABLE));
+}
+
+/* Keeps the part that lies in the span. A thread that hangs has its sample only after that. */
+static void merge_take_wait(Merge *merge, const Input *input, const PerfEvent *event) {
+    const Source *source = input->source;
+    Record wait = input->record;
+    uint64_t start = MAX(wait.time - MIN(wait.sample.period, wait.time), source->since);
+
+    wait.time = MIN(wait.time, source->until - 1);
+    if (start >= wait.time)
+        return;
+
+    wait.id = merge->plan->ids[source->first_id + input->event];
+    wait.sample.period = wait.time - start;
+    ledger_settle(&merge->ledger, &wait);
+    record_encode(&merge->records, &wait, event->attr.sample_type);
+    merge_count_sample(merge, wait.time);
 }
 
 static void merge_take_own(Merge *merge, const Input *input) {
     const Record *record = &input->record;
 
     if (ledger_add(&merge->ledger, input->source, record) || record->time < input->source->since)
+        return;
+
+    bool late = record->time >= input->source->until && record->time != UINT64_MAX;
+    if (input->has_waits && record->type == PERF_RECORD_SAMPLE) {
+        const PerfEvent *event = &reader_header(input->source->reader)->events[input->event];
+        bool early =
+            input->source->since > 0 && record->time - input->source->since < record->sample.period;
+
+        if ((late || early) && event_is_wait(event)) {
+            merge_take_wait(merge, input, event);
+            return;
+        }
+    }
+    if (late)
         return;
 
     if (record->type == PERF_RECORD_THROTTLE || record->type == PERF_RECORD_UNTHROTTLE) {
@@ -247,7 +287,7 @@ static int merge_advance(Merge *merge, Input *input, Error *error) {
         last_time = input->record.time;
         r = reader_next_stored(input->source->reader, &input->record, &input->event, &input->bytes,
                                error);
-    } while (r > 0 && input->record.time >= input->source->until &&
+    } while (r > 0 && !input->has_waits && input->record.time >= input->source->until &&
              input->record.time != UINT64_MAX);
 
     if (r == 0)
@@ -273,7 +313,9 @@ static int merge_open(Merge *merge, Source *source, Error *error) {
             merge_add_binary(merge, header->binaries[i].path, &header->binaries[i].build_id, true);
 
     Input *input = ARRAY_APPEND(merge->inputs, merge->n_inputs);
-    input->source = source;
+    *input = (Input){.source = source};
+    for (size_t i = 0; i < header->n_events && !merge->plan->foreign; i++)
+        input->has_waits |= event_is_wait(&header->events[i]);
     merge->now = MAX(merge->now, source->start);
     return merge_advance(merge, input, error);
 }
@@ -294,7 +336,7 @@ static int merge_sources(Merge *merge, Error *error) {
             continue;
         }
 
-        merge->now = MAX(merge->now, next->record.time);
+        merge->now = MAX(merge->now, MIN(next->record.time, next->source->until - 1));
         (merge->plan->foreign ? merge_take_foreign : merge_take_own)(merge, next);
         if (merge->records.size >= ROUND_SIZE)
             merge_end_round(merge);

@@ -361,6 +361,7 @@ def test_tracepoints_alone_load_no_bpf(daemons):
     assert "bpf" not in run("ls", "-l", f"/proc/{daemon.process.pid}/fd").stdout
 
 
+@pytest.mark.statistical
 def test_slow_unwind_rules_cost_depth_and_not_the_loop(daemons, tmp_path):
     daemon = daemons("[Recording always]\nFrequency=499\nUnwinder=copy\nWindow=1h\n").start()
     work = "/usr/bin/python3", "-c", "import json; json.dumps(list(range(2000000)))"
@@ -383,6 +384,7 @@ def test_slow_unwind_rules_cost_depth_and_not_the_loop(daemons, tmp_path):
     assert info["quality"]["stacks_cut"]["behind"] > 0 and info["lost"] == 0
 
 
+@pytest.mark.statistical
 def test_a_long_wait_gets_the_stack_that_the_daemon_was_too_late_for(daemons, spawn, tmp_path):
     daemon = daemons("[Recording always]\nOffCPU=yes\nWindow=1h\n").start()
     pid = daemon.process.pid
@@ -397,9 +399,11 @@ def test_a_long_wait_gets_the_stack_that_the_daemon_was_too_late_for(daemons, sp
 
     daemon.tacho("dump", "--since", "1h", "-o", tmp_path / "out")
     waits = folded("-e", "off-cpu", "--process", "acts-left", tmp_path / "out")
-    assert ";_start;" in max(waits, key=waits.get)
+    longest = max(waits, key=waits.get)
+    assert ";_start;" in longest and waits[longest] > 1.4e9
 
 
+@pytest.mark.statistical
 def test_lost_samples_are_logged_once(daemons):
     daemon = daemons("[Recording always]\nFrequency=4000\nUnwinder=copy\n").start()
     for _ in range(2):

@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
+from compose import weights
 from harness import WORKLOADS, needs_root, new_perf, tacho, tacho_json, wait_for
 from stacks import assert_waits, perf_stacks
 
@@ -105,3 +106,21 @@ def test_a_thread_that_never_wakes(path, spawn, cgroup, option):
         option == "-a")
     chosen.kill()
     chosen.wait()
+
+
+def test_a_span_has_its_part_of_a_wait_that_goes_on(path, spawn, daemons):
+    stuck = start_stuck(spawn)
+    daemon = daemons(f"[Recording always]\nOffCPU=yes\nPID={stuck.pid}\nWindow=1h\n").start()
+    time.sleep(0.1)
+    start = time.time()
+    time.sleep(0.5)
+
+    def waited(*span):
+        daemon.tacho("dump", *span, "-o", path)
+        own = [stack for stack in perf_stacks(path) if stack.event == "offcpu-time"]
+        assert {stack.pid for stack in own} == {stuck.pid}
+        return weights("-e", "off-cpu", "--by", "process", path, column="total")["waits"] / 1e9
+
+    span = "--since", f"@{start + 0.1:.3f}", "--until", f"@{start + 0.3:.3f}"
+    assert waited("--since", f"@{start:.3f}") >= 0.49
+    assert waited(*span) == pytest.approx(0.2, abs=0.002)

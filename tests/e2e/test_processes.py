@@ -168,6 +168,7 @@ def test_pids_bring_threads_and_children_and_nothing_else(tmp_path, spawn):
 
 
 @needs_root
+@pytest.mark.statistical
 def test_lost_records_leave_a_steady_process_its_name(tmp_path, spawn):
     path = tmp_path / "perf.data"
     actor = start_waiting(spawn, "taskset", "-c", "0", LEFT, "wait", "flood", "5000", "burn", "50",
