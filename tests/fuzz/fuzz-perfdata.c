@@ -1,5 +1,6 @@
 #include "analysis/overview.h"
 #include "common/alloc.h"
+#include "common/perfdata/perf-file.h"
 #include "common/text.h"
 #include "tests/fuzz/finish.h"
 
@@ -18,8 +19,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     overview_add_file(overview, "fuzz", reader);
     json_decref(overview_to_json(overview));
 
-    if (finish_files((char *[]){path, nullptr}, &(FinishOptions){.pipe = size % 2}, out, &result,
-                     nullptr) >= 0)
+    /* Every other input loses a third of its time at each end. */
+    const PerfSummary *summary = &reader_file(reader)->footer.summary;
+    uint64_t third = (summary->end_wall - summary->start_wall) / 3;
+    FinishOptions options = {.pipe = size % 2};
+    if (size / 2 % 2) {
+        options.since_wall = summary->start_wall + third;
+        options.until_wall = summary->end_wall - third;
+    }
+
+    if (finish_files((char *[]){path, nullptr}, &options, out, &result, nullptr) >= 0)
         check_finished(out, &result);
     return 0;
 }
