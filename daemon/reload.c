@@ -5,31 +5,35 @@
 #include "collectors/topdown/topdown-meter.h"
 #include "common/alloc.h"
 #include "common/log.h"
+#include "common/perfdata/checksum.h"
 #include "common/strv.h"
 #include "common/text.h"
+#include "common/u64map.h"
 #include "daemon/control/control.h"
 #include "daemon/incidents/triggers.h"
 #include "daemon/manager.h"
 #include "daemon/metrics.h"
 
-/* The events of a recording that stays as it is are open already. */
-static int recording_check(RecordingSettings *recording, const RecordingSettings *known,
-                           Error *error) {
+/* Also sets the digest of all that the recording takes from tables of its own. */
+static int recording_check(RecordingSettings *recording, Error *error) {
     const Sampling *sampling = &recording->sampling;
     _cleanup_(event_list_done) EventList events = {};
+    uint64_t digest = 0;
 
-    int r = sampling->metric_tables
-                ? topdown_meter_check(sampling, &recording->tables_digest, error)
-                : 0;
-    if (r >= 0 && known && recording_settings_compatible(known, recording))
-        return 0;
-
+    int r = sampling->metric_tables ? topdown_meter_check(sampling, &digest, error) : 0;
     STRV_FOREACH(text, sampling->events)
         if (r >= 0)
             r = event_list_parse(&events, *text, sampling->metric_tables, error);
-    if (r < 0)
+    if (r < 0) {
         error_prefix(error, "%s: [Recording %s]", recording->origin, recording->name);
-    return r;
+        return r;
+    }
+
+    for (size_t i = 0; i < events.n_events && sampling->metric_tables; i++)
+        digest =
+            u64_hash(digest) ^ checksum_of(&events.events[i].attr, sizeof(events.events[i].attr));
+    recording->tables_digest = digest;
+    return 0;
 }
 
 int manager_check_settings(const char *path, const Settings *current, Settings *ret, Error *error) {
@@ -41,8 +45,9 @@ int manager_check_settings(const char *path, const Settings *current, Settings *
         const RecordingSettings *known =
             current ? settings_find_recording(current, recording->name) : nullptr;
 
-        if (recording->enabled)
-            r = recording_check(recording, known, error);
+        if (recording->enabled && (recording->sampling.metric_tables || !known ||
+                                   !recording_settings_compatible(known, recording)))
+            r = recording_check(recording, error);
     }
     if (r >= 0)
         *ret = TAKE_STRUCT(settings);
@@ -57,7 +62,7 @@ int manager_load_settings(Manager *manager, Error *error) {
         RecordingSettings *recording = &settings->recordings[i];
 
         if (recording->enabled && recording->sampling.metric_tables)
-            topdown_meter_check(&recording->sampling, &recording->tables_digest, nullptr);
+            recording_check(recording, nullptr);
     }
     return r;
 }

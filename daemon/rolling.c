@@ -299,8 +299,10 @@ static double rolling_rate_factor(const Rolling *rolling) {
 void rolling_apply_rate(Rolling *rolling) {
     Error error;
 
-    if (rolling_is_sampling(rolling) &&
-        recording_scale_rate(rolling->recording, rolling_rate_factor(rolling), &error) < 0)
+    bool failed =
+        rolling_is_sampling(rolling) &&
+        recording_scale_rate(rolling->recording, rolling_rate_factor(rolling), &error) < 0;
+    if (!TAKE_VALUE(rolling->rate_failing, failed) && failed)
         rolling_complain(rolling, "rate-failed", error.message, false);
 }
 

@@ -36,7 +36,7 @@ struct Rolling {
 
     unsigned n_failures; /* in a row */
     uint64_t retry_at;   /* not 0 from a failure until the next start */
-    bool write_failing;
+    bool write_failing, rate_failing;
     Error last_error;
     uint64_t last_error_wall;
 

@@ -110,6 +110,12 @@ static void hindsight_find_changes(void *state, const Record *record) {
     }
 }
 
+/* Such a name is not doubted: a storm of mappings would otherwise hide every process, its own
+ * included. A thread that takes a name for each job may have had others in between. */
+static bool thread_name_is_steady(const Thread *thread, uint64_t time) {
+    return thread->n_names <= 2 && thread->renamed + STEADY_NAME_TIME <= time;
+}
+
 /* Lets a scan hold for a sample at `time`, and those after it, as far as that is certain. */
 static void scan_backdate(Process *process, uint64_t time) {
     ProcessTable *table = process->table;
@@ -120,11 +126,8 @@ static void scan_backdate(Process *process, uint64_t time) {
     uint64_t since = MIN(hindsight.quiet_from, clock_now());
     for (size_t i = 0; i < process->n_mappings; i++)
         process->mappings[i].since = since;
-
-    /* A name that had long stood, and still does, is not doubted: a storm of mappings would
-     * otherwise hide every process, its own included. */
     for (Thread *thread = process->threads; thread; thread = thread->next)
-        thread->since = thread->renamed + STEADY_NAME_TIME <= time ? MIN(since, time) : since;
+        thread->since = thread_name_is_steady(thread, time) ? MIN(since, time) : since;
 
     table->foresee(table->userdata, process->pid, hindsight_find_changes, &hindsight);
 }

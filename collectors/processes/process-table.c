@@ -106,8 +106,10 @@ Thread *process_table_add_thread(ProcessTable *table, Process *process, pid_t ti
 
 void process_table_name_thread(ProcessTable *table, Thread *thread, const char *comm,
                                uint64_t since) {
-    if (!*comm || strncmp(thread->comm, comm, COMM_MAX - 1) != 0)
+    if (!*comm || strncmp(thread->comm, comm, COMM_MAX - 1) != 0) {
         thread->renamed = since;
+        thread->n_names += *comm != '\0';
+    }
     *(char *)mempcpy(thread->comm, comm, strnlen(comm, COMM_MAX - 1)) = '\0';
     thread->version = ++table->serial;
     thread->since = since;
@@ -196,7 +198,7 @@ static void process_table_exec(ProcessTable *table, Process *process, const Reco
 
     Thread *thread = process_table_add_thread(table, process, process->pid);
     process_free_threads(process, thread);
-    thread->exited = 0;
+    thread->exited = thread->n_names = 0;
     process_table_name_thread(table, thread, record->comm, record->time);
 
     process_table_renew(table, process);

@@ -21,6 +21,7 @@ typedef struct Mapping {
 typedef struct Thread {
     pid_t tid;
     char comm[COMM_MAX];
+    uint32_t n_names; /* that it has been seen with; it starts with its creator's */
     Process *process;
     uint64_t version; /* unique to this thread under this name */
     uint64_t since;   /* the name is known to hold from this time on */

@@ -19,7 +19,7 @@ static bool entry_covers(Cursor entry, uint64_t address, ElfFunction *function) 
     uint64_t start = take_relative(&entry, address);
     uint64_t size = cursor_u32(&entry);
 
-    if (entry.overrun || function->address - start >= size)
+    if (entry.overrun || function->address < start || function->address - start >= size)
         return false;
     function->start = start;
     function->size = size;

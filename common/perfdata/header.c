@@ -80,3 +80,8 @@ uint64_t perf_header_wall(const PerfHeader *header, uint64_t time) {
 bool perf_header_is_ours(const PerfHeader *header) {
     return header->version && startswith(header->version, "tacho");
 }
+
+bool perf_event_is_wait(const PerfEvent *event) {
+    return event->name &&
+           (startswith(event->name, EVENT_SLEEPING) || startswith(event->name, EVENT_RUNNABLE));
+}

@@ -76,3 +76,5 @@ uint64_t perf_header_wall(const PerfHeader *header, uint64_t time);
 
 /* Whether tacho made the recording, rather than only converted it or never saw it. */
 bool perf_header_is_ours(const PerfHeader *header);
+
+bool perf_event_is_wait(const PerfEvent *event);

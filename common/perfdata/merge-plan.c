@@ -162,6 +162,12 @@ static void source_describe(Source *source, const Reader *reader) {
     source->recording = notes_recording_name(reader_notes(reader));
     source->first_sample = MAX(header->first_sample, source->since);
     source->last_sample = MIN(header->last_sample, source->until);
+
+    /* A wait that ends after the span has a part in it. In perf's files it has no certain time. */
+    for (size_t i = 0; i < source->n_events && header_can_merge(header); i++)
+        source->has_waits |= perf_event_is_wait(&source->events[i]);
+    if (source->has_waits)
+        source->first_sample = MIN(source->first_sample, source->until - 1);
 }
 
 /* A journal is renamed when it is finished, and what came through a pipe has no name. */

@@ -14,6 +14,7 @@ typedef struct Source {
     uint64_t since, until; /* what is kept of it; `until` is left out */
     uint64_t start, end;   /* the part of that which it covers */
     uint64_t first_sample, last_sample;
+    bool has_waits;
 
     char *recording;
     uint64_t recording_length; /* of all its sources together */

@@ -14,7 +14,6 @@
 /* An open source and its next record. */
 typedef struct Input {
     Source *source;
-    bool has_waits;
     Record record;
     size_t event;
     const struct perf_event_header *bytes;
@@ -153,11 +152,6 @@ static void merge_copy(Merge *merge, const Input *input) {
         merge_count_sample(merge, record->time);
 }
 
-static bool event_is_wait(const PerfEvent *event) {
-    return event->name &&
-           (startswith(event->name, EVENT_SLEEPING) || startswith(event->name, EVENT_RUNNABLE));
-}
-
 /* Keeps the part that lies in the span. A thread that hangs has its sample only after that. */
 static void merge_take_wait(Merge *merge, const Input *input, const PerfEvent *event) {
     const Source *source = input->source;
@@ -170,6 +164,9 @@ static void merge_take_wait(Merge *merge, const Input *input, const PerfEvent *e
 
     wait.id = merge->plan->ids[source->first_id + input->event];
     wait.sample.period = wait.time - start;
+
+    /* Each source's clock puts the span's end a few nanoseconds elsewhere. */
+    wait.time = MAX(wait.time, merge->now);
     ledger_settle(&merge->ledger, &wait);
     record_encode(&merge->records, &wait, event->attr.sample_type);
     merge_count_sample(merge, wait.time);
@@ -182,12 +179,12 @@ static void merge_take_own(Merge *merge, const Input *input) {
         return;
 
     bool late = record->time >= input->source->until && record->time != UINT64_MAX;
-    if (input->has_waits && record->type == PERF_RECORD_SAMPLE) {
+    if (input->source->has_waits && record->type == PERF_RECORD_SAMPLE) {
         const PerfEvent *event = &reader_header(input->source->reader)->events[input->event];
         bool early =
             input->source->since > 0 && record->time - input->source->since < record->sample.period;
 
-        if ((late || early) && event_is_wait(event)) {
+        if ((late || early) && perf_event_is_wait(event)) {
             merge_take_wait(merge, input, event);
             return;
         }
@@ -287,7 +284,7 @@ static int merge_advance(Merge *merge, Input *input, Error *error) {
         last_time = input->record.time;
         r = reader_next_stored(input->source->reader, &input->record, &input->event, &input->bytes,
                                error);
-    } while (r > 0 && !input->has_waits && input->record.time >= input->source->until &&
+    } while (r > 0 && !input->source->has_waits && input->record.time >= input->source->until &&
              input->record.time != UINT64_MAX);
 
     if (r == 0)
@@ -314,8 +311,6 @@ static int merge_open(Merge *merge, Source *source, Error *error) {
 
     Input *input = ARRAY_APPEND(merge->inputs, merge->n_inputs);
     *input = (Input){.source = source};
-    for (size_t i = 0; i < header->n_events && !merge->plan->foreign; i++)
-        input->has_waits |= event_is_wait(&header->events[i]);
     merge->now = MAX(merge->now, source->start);
     return merge_advance(merge, input, error);
 }

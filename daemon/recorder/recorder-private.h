@@ -98,6 +98,9 @@ int recorder_prepare(Recorder *recorder, Error *error);
 /* Handles all that has happened until now, and returns that time. */
 uint64_t recorder_drain(Recorder *recorder);
 
+/* Goes around other work that unwinds, as it does around a drain. */
+void recorder_limit_patience(Recorder *recorder, bool limited);
+
 /* Sets the timer for the recordings that there are now. */
 void recorder_schedule(Recorder *recorder);
 

@@ -85,17 +85,21 @@ static void recorder_check_tracking(Recorder *recorder, int result, const Error 
         log_debug("%s", error->message);
 }
 
+void recorder_limit_patience(Recorder *recorder, bool limited) {
+    unwinder_rows(recorder->unwinder)->deadline =
+        limited && recorder->prompt ? clock_now() + PATIENCE : 0;
+}
+
 uint64_t recorder_drain(Recorder *recorder) {
-    RowCache *rows = unwinder_rows(recorder->unwinder);
     uint64_t now = clock_now();
 
     kernel_code_refresh(recorder->tracker->kernel);
-    rows->deadline = recorder->prompt ? now + PATIENCE : 0;
+    recorder_limit_patience(recorder, true);
     merge_drain(recorder->merge, now);
     tracker_advance(recorder->tracker, now);
     RECORDING_FOREACH(recording, recorder)
         output_advance(recording, now);
-    rows->deadline = 0;
+    recorder_limit_patience(recorder, false);
     return now;
 }
 

@@ -84,8 +84,13 @@ void waiting_survey(Recording *recording, uint64_t time) {
 }
 
 void waiting_catch_up(Recording *recording) {
-    if (recording->waiting.off_cpu && recording->output.window)
-        waiting_survey(recording, recorder_drain(recording->recorder));
+    if (!recording->waiting.off_cpu || !recording->output.window)
+        return;
+
+    uint64_t time = recorder_drain(recording->recorder);
+    recorder_limit_patience(recording->recorder, true);
+    waiting_survey(recording, time);
+    recorder_limit_patience(recording->recorder, false);
 }
 
 void waiting_tend(Recording *recording, uint64_t time) {

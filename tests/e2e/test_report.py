@@ -397,3 +397,14 @@ def test_a_perf_file_without_periods_or_build_ids(tmp_path):
     (event,) = json.loads(result.stdout)["events"]
     assert event["weight"] == event["samples"] * SECOND // 500
     assert result.stderr.count("no build id was recorded") == 1
+
+
+def test_a_cut_through_waits_keeps_their_recordings(tmp_path):
+    paths = [Recording(tmp_path / name, events=["offcpu-time"], recording=name).task(name, pid)
+             .sample("hang", 10 * SECOND, pid=pid, at=10).write()
+             for pid, name in enumerate(("one", "two"), 1)]
+    tacho("export", "-f", "perf", "--since", "2027-01-02T03:12:03Z", "--until",
+          "2027-01-02T03:12:05Z", "-o", tmp_path / "cut", *paths)
+    assert {(event["recording"], round(event["weight"] / SECOND, 3))
+            for event in tacho_json("report", tmp_path / "cut")["events"]} == {
+                ("one", 2), ("two", 2)}
