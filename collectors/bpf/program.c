@@ -1,8 +1,6 @@
 #include "collectors/bpf/program.h"
 
-#include <fcntl.h>
 #include <malloc.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "collectors/processes/procfs.h"
