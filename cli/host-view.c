@@ -66,7 +66,7 @@ static void print_pmus(const json_t *host) {
     }
     if (!has_core) {
         print_row("Core PMU", "none");
-        print_row("  Topdown", "unavailable: there are no hardware counters");
+        print_row("  Topdown", "unavailable: sysfs lists no hardware counters");
     }
     if (others.size > 0)
         print_row("Other PMUs", "%s", (char *)others.data);

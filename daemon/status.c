@@ -52,11 +52,11 @@ static void put_holdings(json_t *object, const StoreSummary *summary, const char
 
         if (name && !streq(name, shelf->name))
             continue;
-        sum.n_finished += shelf->n_finished;
         sum.use += shelf->use;
         /* An old incident would pass for history that `dump` cannot reach. */
         if (streq(shelf->name, INCIDENTS_NAME))
             continue;
+        sum.n_finished += shelf->n_finished;
         sum.newest_wall = MAX(sum.newest_wall, shelf->newest_wall);
         if (shelf->oldest_wall > 0)
             sum.oldest_wall = MIN(sum.oldest_wall ?: UINT64_MAX, shelf->oldest_wall);

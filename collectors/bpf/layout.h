@@ -100,6 +100,10 @@ typedef struct Message {
 
 #define COPY_PAGE_SIZE 4096
 
+static inline uint64_t message_size(const Message *message) {
+    return sizeof(message->size) + message->size;
+}
+
 static inline const uint64_t *message_frames(const Message *message) {
     return (const uint64_t *)(message + 1);
 }

@@ -193,7 +193,7 @@ static void off_cpu_take_surveyed(OffCpu *off_cpu, Buffer *bytes, uint64_t time)
 
     while (bytes->size - at >= sizeof(Message)) {
         const Message *message = (const Message *)(bytes->data + at);
-        size_t size = sizeof(message->size) + message->size;
+        size_t size = message_size(message);
 
         if (size > bytes->size - at)
             break;

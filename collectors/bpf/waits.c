@@ -32,10 +32,6 @@ static void frames_set(Frames *frames, const uint64_t *addresses, size_t n) {
     *frames = (Frames){xmemdup(addresses, n * sizeof(*addresses)), n};
 }
 
-static size_t message_size(const Message *message) {
-    return sizeof(message->size) + message->size;
-}
-
 static void site_drop_message(Waits *waits, Site *site) {
     if (site->unfinished)
         waits->unfinished_size -= message_size(site->unfinished);

@@ -110,8 +110,11 @@ def test_requests(daemons):
     paths = [daemon.tacho("trigger", "--wait", "--reason", "€" * 9000).stdout for _ in range(2)]
     assert [f"{path}\n" for path in daemon.windows("incidents")] == paths
     assert [each["reason"] for each in incidents(daemon)] == ["€" * 341] * 2
-    wait_for(lambda: daemon.status()["store"]["windows"] >= 2, "the store to count them")
+    size = sum(path.stat().st_size for path in daemon.windows("incidents"))
+    wait_for(lambda: (status := daemon.status())["store"]["size"] >=
+             status["recordings"][0]["size"] + size, "the store to count them")
     status = daemon.status()
+    assert status["store"]["windows"] == status["recordings"][0]["windows"]
     assert status["store"]["oldest"] == status["recordings"][0]["oldest"]
     assert "MaxPerDay=" in daemon.tacho("trigger", status=1).stderr
 
