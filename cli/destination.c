@@ -9,6 +9,7 @@
 #include "common/alloc.h"
 #include "common/log.h"
 #include "common/perfdata/scratch.h"
+#include "common/perfdata/summary.h"
 #include "common/size.h"
 #include "common/text.h"
 #include "common/timespan.h"
@@ -52,8 +53,12 @@ int destination_finish(Destination *destination, bool compress, Error *error) {
 }
 
 void destination_keep_journal(Destination *destination, Error *error) {
-    _cleanup_free_ char *kept = TAKE_PTR(destination->journal_path);
+    PerfSummary summary;
 
+    if (perf_summary_read(destination->journal_fd, &summary) == -ENODATA)
+        return;
+
+    _cleanup_free_ char *kept = TAKE_PTR(destination->journal_path);
     if (kept)
         error_format(error, 0, "%s; 'tacho export --format perf' reads what there is from '%s'",
                      error->message, kept);

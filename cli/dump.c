@@ -8,6 +8,7 @@
 #include "cli/view.h"
 #include "common/alloc.h"
 #include "common/clock.h"
+#include "common/io.h"
 #include "common/log.h"
 #include "common/perfdata/scratch.h"
 #include "common/size.h"
@@ -81,7 +82,7 @@ static int dump_fetch(Client *client, json_t *parameters, const char *path, json
     if (scratch >= 0) {
         r = lseek(scratch, 0, SEEK_SET) < 0 ? negative_errno() : scratch_copy(scratch, output.fd);
         if (r < 0)
-            return error_set(error, r, "cannot write '%s': %m", path);
+            return io_write_error(error, r, "cannot write '%s'", path);
     }
     r = output_file_commit(&output, error);
     if (r < 0)

@@ -173,14 +173,14 @@ static int export_profile(Export *export, int fd, Error *error) {
     _cleanup_(fclosep) FILE *out = fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 0), "w");
 
     if (!out)
-        return error_set_errno(error, "cannot write '%s': %m", export->output);
+        return io_write_error(error, negative_errno(), "cannot write '%s'", export->output);
     if (export->keys.count == 0)
         key_list_parse(&export->keys, profiles[export->format].keys, nullptr);
     key_list_default_intervals(&export->keys, scan->paths[1]);
 
     int r = profiles[export->format].write(scan, &export->keys, out, error);
     if (r >= 0 && (fflush(out) != 0 || ferror(out)))
-        return error_set_errno(error, "cannot write '%s': %m", export->output);
+        return io_write_error(error, negative_errno(), "cannot write '%s'", export->output);
     return r;
 }
 

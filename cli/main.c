@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <stdio.h>
 
 #include "cli/command.h"
@@ -67,8 +68,14 @@ static int dispatch(int argc, char **argv) {
     return EXIT_USAGE;
 }
 
+/* A limit on file size is to be a failed write like any other. A command that we start would
+ * inherit SIG_IGN. */
+static void on_file_too_large(int number) {
+}
+
 int main(int argc, char **argv) {
     log_setup();
+    signal(SIGXFSZ, on_file_too_large);
 
     int status = dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {

@@ -209,8 +209,6 @@ static int record_run(RecordRun *run) {
     if (r < 0)
         return r;
 
-    /* A limit on file size is to be a failed write like any other. */
-    signal(SIGXFSZ, SIG_IGN);
     io_raise_open_limit();
     r = record_watch_signals(run);
     if (r < 0)

@@ -17,6 +17,20 @@ int io_write_all(int fd, const void *data, size_t size) {
     return 0;
 }
 
+const char *io_write_advice(int code) {
+    switch (-code) {
+    case ENOSPC:
+    case EDQUOT:
+        return "; free some space, or inodes (see 'df -i')";
+    case EROFS:
+        return "; remount it for writing, or choose another folder";
+    case EFBIG:
+        return "; raise 'ulimit -f', or choose another file system";
+    default:
+        return "";
+    }
+}
+
 ssize_t io_read_all(int fd, void *data, size_t size) {
     size_t done = 0;
 

@@ -4,11 +4,22 @@
 #include <stdio.h>
 
 #include "common/buffer.h"
+#include "common/error.h"
 
 DEFINE_CLEANUP(DIR *, closedir)
 DEFINE_CLEANUP(FILE *, fclose)
 
 int io_write_all(int fd, const void *data, size_t size);
+
+/* Like error_set() for a failure to make or write a file: adds the cause, and the fix. */
+#define io_write_error(error, code, format, ...)                                                   \
+    ({                                                                                             \
+        int io_code_ = (code);                                                                     \
+        error_set(error, io_code_, format ": %m%s" __VA_OPT__(, ) __VA_ARGS__,                     \
+                  io_write_advice(io_code_));                                                      \
+    })
+
+const char *io_write_advice(int code);
 
 /* Returns the bytes read, fewer than `size` only at the end of the file. */
 ssize_t io_read_all(int fd, void *data, size_t size);

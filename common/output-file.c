@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "common/alloc.h"
+#include "common/io.h"
 
 int output_file_open(OutputFile *file, const char *path, Error *error) {
     _cleanup_free_ char *temporary = nullptr;
@@ -40,7 +41,7 @@ int output_file_commit(OutputFile *file, Error *error) {
     bool replaces = access(file->path, F_OK) == 0;
     if ((replaces && fdatasync(file->fd) < 0) || close(TAKE_FD(file->fd)) < 0 ||
         rename(file->temporary, file->path) < 0)
-        return error_set_errno(error, "cannot finish '%s': %m", file->path);
+        return io_write_error(error, negative_errno(), "cannot finish '%s'", file->path);
 
     free(TAKE_PTR(file->temporary));
     return 0;

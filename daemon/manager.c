@@ -156,7 +156,6 @@ static char *host_identity(void) {
 
 static int process_prepare(Error *error) {
     signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
     io_raise_open_limit();
 
     /* Copies of other programs' stacks pass through this memory. */

@@ -38,7 +38,7 @@ static int file_replace(const char *path, const char *text, Error *error) {
     /* node_exporter runs as another user, and the figures name no process. */
     r = fchmod(file.fd, 0644) < 0 ? negative_errno() : io_write_all(file.fd, text, strlen(text));
     if (r < 0)
-        return error_set(error, r, "cannot write '%s': %m", path);
+        return io_write_error(error, r, "cannot write '%s'", path);
     return output_file_commit(&file, error);
 }
 

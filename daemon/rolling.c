@@ -5,9 +5,10 @@
 
 #include "common/alloc.h"
 #include "common/log.h"
+#include "common/perfdata/notes.h"
 #include "common/strv.h"
 #include "daemon/schedule.h"
-#include "daemon/store/excerpt.h"
+#include "daemon/store/window-file.h"
 #include "daemon/timer.h"
 
 /* A recording that ran this long before it failed is retried as if it never had. */
@@ -174,6 +175,9 @@ static void rolling_start(Rolling *rolling) {
     rolling->write_failing = false;
     if (rolling->start_reason)
         rolling_announce(rolling);
+    else
+        recording_remark(rolling->recording, REMARK_STARTED, "its turn came, as Every= says",
+                         nullptr);
     rolling_apply_rate(rolling);
 }
 

@@ -6,6 +6,7 @@
 #include "analysis/export/export.h"
 #include "analysis/export/stacks.h"
 #include "common/alloc.h"
+#include "common/io.h"
 #include "common/text.h"
 
 enum {
@@ -196,7 +197,7 @@ static int write_gzip(const Buffer *plain, FILE *out, Error *error) {
     size_t written = gzfwrite(plain->data, 1, plain->size, file);
 
     if (gzclose(file) != Z_OK || written != plain->size)
-        return error_set_errno(error, "cannot write the profile: %m");
+        return io_write_error(error, negative_errno(), "cannot write the profile");
     return 0;
 }
 

@@ -156,7 +156,7 @@ static int gathered_write(const Gathered *gathered, const char *name, const Buff
         return r;
     r = io_write_all(file.fd, contents->data, contents->size);
     if (r < 0)
-        return error_set(error, r, "cannot write '%s': %m", path);
+        return io_write_error(error, r, "cannot write '%s'", path);
     return output_file_commit(&file, error);
 }
 

@@ -3,7 +3,7 @@
 #include <malloc.h>
 #include <sys/utsname.h>
 
-#include "collectors/processes/procfs.h"
+#include "collectors/host/namespaces.h"
 #include "collectors/unwind/unwinder.h"
 #include "common/sysroot.h"
 #include "common/u64map.h"
@@ -83,7 +83,7 @@ int program_load(const ProgramImage *image, ProgramSettings settings, const Shar
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "tacho");
 
     settings.code_mask = unwind_code_mask();
-    settings.pid_namespace = procfs_own_pid_namespace();
+    settings.pid_namespace = namespaces_own_pids();
 
     _cleanup_(bpf_object__closep) struct bpf_object *object =
         bpf_object__open_mem(image->bytes, image->size, &options);

@@ -9,6 +9,7 @@
 #include "collectors/host/cgroup.h"
 #include "collectors/host/gauge.h"
 #include "collectors/host/host.h"
+#include "collectors/host/namespaces.h"
 #include "collectors/pmu/event.h"
 #include "collectors/pmu/perf-open.h"
 #include "collectors/pmu/tracepoint.h"
@@ -43,7 +44,15 @@ static int try_sampling(const char *text, pid_t pid, Error *finding) {
 }
 
 static int check_own_commands(Error *finding) {
-    return try_sampling("cpu-clock:u", 0, finding) ?: found(finding, "can be sampled");
+    return namespaces_check(finding)
+               ?: try_sampling("cpu-clock:u", 0, finding) ?: found(finding, "can be sampled");
+}
+
+static int check_pid_namespace(Error *finding) {
+    if (namespaces_own_pids() != 0)
+        return error_set(finding, -EXDEV,
+                         "not the host's; give the container that one, with --pid=host or hostPID");
+    return found(finding, "the host's");
 }
 
 static int check_whole_host(Error *finding) {
@@ -196,6 +205,7 @@ static int check_pressure(Error *finding) {
 const Check host_checks[] = {
     {"own-commands", "nothing can be recorded", true, check_own_commands},
     {"whole-host", "only your own commands and processes can be recorded", true, check_whole_host},
+    {"pid-namespace", "processes outside it are left out", false, check_pid_namespace},
     {"sample-rate", "recordings cannot run at the default 997 Hz", false, check_sample_rate},
     {"kernel-symbols", "the kernel's functions have no names", false, check_kernel_symbols},
     {"binaries", "other users' processes lack names and whole stacks", false, check_binaries},

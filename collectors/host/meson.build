@@ -8,5 +8,6 @@ sources += files(
   'gauge.c',
   'host.c',
   'hotplug.c',
+  'namespaces.c',
   'topology.c',
 )

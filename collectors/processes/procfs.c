@@ -4,14 +4,12 @@
 #include <limits.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "common/alloc.h"
 #include "common/number.h"
 #include "common/sysroot.h"
 
 #define MAPS_SIZE_MAX (256 * MIB)
-#define HOST_PID_NAMESPACE 0xeffffffc
 
 /* Linux 6.11's PROCMAP_QUERY, which older headers lack. */
 typedef struct MapsQuery {
@@ -178,13 +176,4 @@ int procfs_read_mappings(pid_t pid, pid_t tid, MappingVisitor visit, void *userd
 
     int n = maps_query(fd, visit, userdata);
     return n >= 0 ? n : maps_parse(fd, visit, userdata);
-}
-
-uint32_t procfs_own_pid_namespace(void) {
-    _cleanup_close_ int fd = sysroot_open(O_RDONLY, "/proc/self/ns/pid");
-    struct stat status;
-
-    return fd < 0 || fstat(fd, &status) < 0 || status.st_ino == HOST_PID_NAMESPACE
-               ? 0
-               : (uint32_t)status.st_ino;
 }

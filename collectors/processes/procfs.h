@@ -25,6 +25,3 @@ typedef void (*MappingVisitor)(void *userdata, const RecordMmap *mmap);
 
 /* Visits the executable mappings, some perhaps twice. Returns how many there were. */
 int procfs_read_mappings(pid_t pid, pid_t tid, MappingVisitor visit, void *userdata);
-
-/* Its inode number, or 0 for the host's. */
-uint32_t procfs_own_pid_namespace(void);

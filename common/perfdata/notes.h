@@ -19,6 +19,9 @@ typedef enum NoteType {
     NOTE_ORIGIN = 8, /* origins.h */
 } NoteType;
 
+/* The kind of remark with which a recording says why it begins, or begins again. */
+#define REMARK_STARTED "started"
+
 typedef struct Note {
     NoteType type;
     uint64_t time; /* 0: holds for the whole file */

@@ -207,7 +207,7 @@ int writer_end(Writer *writer, const PerfHeader *header, const Buffer *notes, Fi
                               ? negative_errno()
                               : scratch_copy(writer->scratch_fd, writer->fd);
     if (writer->failure < 0)
-        return error_set(error, writer->failure, "cannot write the recording: %m");
+        return io_write_error(error, writer->failure, "cannot write the recording");
 
     for (size_t i = 0; i < header->n_binaries; i++)
         result->n_derived_ids += build_id_is_derived(&header->binaries[i].build_id);

@@ -1,5 +1,6 @@
 #include <utlist.h>
 
+#include "collectors/host/namespaces.h"
 #include "common/alloc.h"
 #include "common/log.h"
 #include "common/strv.h"
@@ -150,8 +151,8 @@ static int on_timer(sd_event_source *source, uint64_t usec, void *userdata) {
     return 0;
 }
 
-static int capture_parse(const json_t *parameters, uint64_t *ret_duration, Sampling *sampling,
-                         Error *error) {
+static int capture_parse(const json_t *parameters, pid_t client, uint64_t *ret_duration,
+                         Sampling *sampling, Error *error) {
     const json_t *line;
     size_t i;
 
@@ -175,6 +176,10 @@ static int capture_parse(const json_t *parameters, uint64_t *ret_duration, Sampl
         return error_set(error, -EPERM,
                          "the daemon opens no folder that a client names; for metric tables of "
                          "your own use 'tacho record', or MetricTables= in its settings");
+    if (sampling->n_pids > 0 && namespaces_pids_differ(client))
+        return error_set(error, -EXDEV,
+                         "the daemon is in another pid namespace, where a pid means another "
+                         "process; ask from there, or choose a unit or cgroup");
     return sampling_check(sampling, error);
 }
 
@@ -214,7 +219,7 @@ void method_capture(VarlinkCall *call, const json_t *parameters, void *userdata)
     if (!delivery_is_possible(call, fd) ||
         !control_admit(control, call, control->n_captures, CAPTURES_MAX, "captures"))
         return;
-    if (capture_parse(parameters, &duration, &sampling, &error) < 0) {
+    if (capture_parse(parameters, varlink_call_peer(call).pid, &duration, &sampling, &error) < 0) {
         control_fail(call, "InvalidRequest", "%s", error.message);
         return;
     }
@@ -224,7 +229,7 @@ void method_capture(VarlinkCall *call, const json_t *parameters, void *userdata)
         .control = control,
         .call = call,
         .id = ++control->last_capture_id,
-        .owner = varlink_call_peer(call),
+        .owner = varlink_call_peer(call).uid,
         .compress = sampling.compress,
         .attached = fd >= 0,
         .journal_fd = fd,
@@ -252,7 +257,7 @@ void method_capture(VarlinkCall *call, const json_t *parameters, void *userdata)
 void method_stop_capture(VarlinkCall *call, const json_t *parameters, void *userdata) {
     uint64_t id = json_integer_value(json_object_get(parameters, "id"));
     const Control *control = userdata;
-    uid_t peer = varlink_call_peer(call);
+    uid_t peer = varlink_call_peer(call).uid;
     Capture *capture;
 
     LL_SEARCH_SCALAR(control->captures, capture, id, id);

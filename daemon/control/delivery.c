@@ -7,6 +7,7 @@
 #include <utlist.h>
 
 #include "common/alloc.h"
+#include "common/io.h"
 #include "common/perfdata/scratch.h"
 #include "common/text.h"
 #include "daemon/status.h"
@@ -162,7 +163,8 @@ static void run_produce(void *data) {
 static void delivery_produce(Delivery *delivery) {
     delivery->producer_fd = fcntl(delivery->fd, F_DUPFD_CLOEXEC, 0);
     if (delivery->producer_fd < 0) {
-        delivery->result = error_set_errno(&delivery->error, "cannot write the file: %m");
+        delivery->result =
+            io_write_error(&delivery->error, negative_errno(), "cannot write the file");
         delivery_end(delivery);
     } else
         delivery_step(delivery, run_produce, delivery->streamed ? delivery_read : delivery_end);

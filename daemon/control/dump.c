@@ -211,7 +211,7 @@ void method_dump(VarlinkCall *call, const json_t *parameters, void *userdata) {
     control->n_dumps++;
     manager_job_begin(manager);
 
-    log_full(LOG_INFO, fields, "user %u dumps from %s", varlink_call_peer(call), name);
+    log_full(LOG_INFO, fields, "user %u dumps from %s", varlink_call_peer(call).uid, name);
     varlink_call_watch(call, on_gone, nullptr, dump);
     rollings_flush(&manager->context, name, on_flushed, dump);
 }

@@ -70,7 +70,7 @@ static int on_connection(sd_event_source *source, int listen_fd, uint32_t events
 
     if (!listener_admits(listener, fd, &peer))
         turn_away(fd, CONTROL_INTERFACE ".PermissionDenied", CONTROL_DENIED_MESSAGE);
-    else if (varlink_server_add(listener->server, fd, peer.uid) < 0)
+    else if (varlink_server_add(listener->server, fd, peer) < 0)
         turn_away(fd, CONTROL_INTERFACE ".Busy",
                   "the daemon has too many clients; try again later");
     else

@@ -81,9 +81,9 @@ void method_trigger(VarlinkCall *call, const json_t *parameters, void *userdata)
         return;
     }
 
-    _cleanup_free_ char *reason = given && *given
-                                      ? reason_cut(given)
-                                      : xasprintf("requested by user %u", varlink_call_peer(call));
+    _cleanup_free_ char *reason =
+        given && *given ? reason_cut(given)
+                        : xasprintf("requested by user %u", varlink_call_peer(call).uid);
     Request *request = xmemdup(&(Request){manager->triggers, call}, sizeof(Request));
     IncidentWaiter waiter = {on_told, request, json_is_true(json_object_get(parameters, "wait"))};
 

@@ -30,7 +30,7 @@ struct VarlinkCall {
 struct Connection {
     VarlinkServer *server;
     int fd;
-    uid_t peer;
+    struct ucred peer;
     sd_event_source *source, *timeout;
 
     VarlinkInput input;
@@ -151,7 +151,7 @@ static int on_io(sd_event_source *source, int fd, uint32_t events, void *userdat
 
     int r = connection_advance(connection, events);
     if (r == -EBADMSG || r == -EMSGSIZE)
-        log_debug("dropping a client of user %u: its message is %s", connection->peer,
+        log_debug("dropping a client of user %u: its message is %s", connection->peer.uid,
                   r == -EBADMSG ? "not a Varlink call" : "too long");
     if (r < 0)
         connection_free(connection);
@@ -178,7 +178,7 @@ static bool server_make_room(VarlinkServer *server) {
     return false;
 }
 
-int varlink_server_add(VarlinkServer *server, int fd, uid_t peer) {
+int varlink_server_add(VarlinkServer *server, int fd, struct ucred peer) {
     _cleanup_free_ Connection *connection = NEW(Connection, 1);
 
     if (!server_make_room(server))
@@ -221,7 +221,7 @@ void varlink_server_free(VarlinkServer *server) {
     free(server);
 }
 
-uid_t varlink_call_peer(const VarlinkCall *call) {
+struct ucred varlink_call_peer(const VarlinkCall *call) {
     return call->connection->peer;
 }
 

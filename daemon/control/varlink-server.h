@@ -5,6 +5,7 @@
  * can make a queue grow. */
 
 #include <jansson.h>
+#include <sys/socket.h>
 #include <systemd/sd-event.h>
 
 #include "common/clock.h"
@@ -53,12 +54,12 @@ void varlink_server_free(VarlinkServer *server);
 
 /* Takes over a connected, non-blocking socket, unless this fails. -EBUSY if every connection that
  * there may be is in the middle of a call. */
-int varlink_server_add(VarlinkServer *server, int fd, uid_t peer);
+int varlink_server_add(VarlinkServer *server, int fd, struct ucred peer);
 
 /* Tells a client that is not let in why, before it has asked anything. */
 void varlink_turn_away(int fd, const char *error, json_t *parameters);
 
-uid_t varlink_call_peer(const VarlinkCall *call);
+struct ucred varlink_call_peer(const VarlinkCall *call);
 bool varlink_call_wants_more(const VarlinkCall *call);
 
 /* The descriptor that the client attached, or -1. */

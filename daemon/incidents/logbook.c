@@ -145,6 +145,6 @@ int logbook_store(const char *text, const char *root, Error *error) {
     if (r >= 0 && fsync(file.fd) < 0)
         r = negative_errno();
     if (r < 0)
-        return error_set(error, r, "cannot write %s: %m", path);
+        return io_write_error(error, r, "cannot write %s", path);
     return output_file_commit(&file, error);
 }

@@ -155,6 +155,9 @@ void output_start_window(Recording *recording, uint64_t time) {
     output_put_identity(recording);
     STRV_FOREACH(line, recording->plan.fallbacks)
         output_remark(recording, 0, "fallback", *line, nullptr);
+    if (output->failing && output->n_good_writes == 0)
+        output_remark(recording, time, REMARK_STARTED,
+                      "writing was taken up again after it had failed", nullptr);
     if (recording->factor != 1)
         output_put_rate(recording, time);
     if (recording->topdown)

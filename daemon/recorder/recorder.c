@@ -1,5 +1,6 @@
 #include "collectors/bpf/program.h"
 #include "collectors/host/host.h"
+#include "collectors/host/namespaces.h"
 #include "common/alloc.h"
 #include "common/clock.h"
 #include "common/log.h"
@@ -262,7 +263,11 @@ int recorder_prepare(Recorder *recorder, Error *error) {
         return 0;
     }
 
-    int r = recorder_open(recorder);
+    int r = namespaces_check(error);
+    if (r < 0)
+        return r;
+
+    r = recorder_open(recorder);
     if (r < 0) {
         recorder_close(recorder);
         return error_set(error, r, "cannot set up the recorder: %m; check /sys and 'ulimit -n'");

@@ -1,5 +1,6 @@
 #include <sys/prctl.h>
 
+#include "collectors/host/namespaces.h"
 #include "common/alloc.h"
 #include "common/clock.h"
 #include "common/strv.h"
@@ -107,6 +108,11 @@ static int recording_open(Recording *recording, char *const *command_line, Error
     int r = sampler_plan_make(&recording->sampling, &recording->plan, error);
     if (r < 0)
         return r;
+
+    if (!recording->request.command && recording->sampling.n_pids == 0 && namespaces_own_pids())
+        strv_append(&recording->plan.fallbacks,
+                    "processes outside this pid namespace are left out; to record them, run tacho "
+                    "in the host's");
 
     /* Other programs' stacks are about to pass through our memory. */
     if (recording->plan.copies_stacks || recording->sampling.off_cpu)

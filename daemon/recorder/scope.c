@@ -1,5 +1,6 @@
 #include "daemon/recorder/scope.h"
 
+#include "collectors/host/namespaces.h"
 #include "collectors/processes/process-scan.h"
 #include "collectors/sampler/sampler-plan.h"
 #include "common/alloc.h"
@@ -92,8 +93,7 @@ int scope_open(Scope *scope, Tracker *tracker, const Sampling *sampling, unsigne
         .sampling = sampling,
         .watcher = watcher,
         .target = {.cpus = &sampling->cpus, .cgroup = sampling->cgroup},
-        .has_idle_task =
-            sampling->n_pids == 0 && !sampling->unit && procfs_own_pid_namespace() == 0,
+        .has_idle_task = sampling->n_pids == 0 && !sampling->unit && namespaces_own_pids() == 0,
     };
 
     int r = sampling->cgroup || sampling->unit ? check_cgroup_hierarchy(error) : 0;

@@ -3,6 +3,7 @@
 #include "collectors/host/host.h"
 #include "common/alloc.h"
 #include "common/clock.h"
+#include "common/io.h"
 #include "daemon/worker.h"
 
 #define QUEUED_MAX (16 * MIB)
@@ -83,8 +84,7 @@ static int spool_describe_host(Spool *spool, const SpoolJob *job, Error *error) 
 }
 
 static int write_failed(int code, Error *error) {
-    return error_set(error, code, "cannot write the recording: %m%s",
-                     code == -ENOSPC || code == -EDQUOT ? "; free some space" : "");
+    return io_write_error(error, code, "cannot write the recording");
 }
 
 static int spool_open(Spool *spool, const SpoolJob *job, Error *error) {

@@ -6,9 +6,6 @@
 #include "common/perfdata/summary.h"
 #include "daemon/store/store.h"
 
-/* The kind of remark with which a recording says why it begins. */
-#define REMARK_STARTED "started"
-
 typedef struct ExcerptFile {
     char *path;
     int fd; /* holds a journal, which may be finished and removed at any moment; else -1 */

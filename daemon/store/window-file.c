@@ -79,7 +79,7 @@ int shelf_folder_make(const char *root, const char *shelf, Error *error) {
         r = io_make_folder(folder, 0750);
     if (r >= 0 && mknod(mark, S_IFREG | 0640, 0) < 0 && errno != EEXIST)
         r = negative_errno();
-    return r < 0 ? error_set(error, r, "cannot create %s: %m", folder) : 0;
+    return r < 0 ? io_write_error(error, r, "cannot create %s", folder) : 0;
 }
 
 /* The group may read only where the owner has opened the store to it, and to nobody else. */
@@ -142,7 +142,7 @@ int window_begin(const char *root, const char *shelf, uint64_t *start_wall, Erro
 
         r = fd < 0 ? fd : shelf_folder_sync(root, shelf);
         if (r < 0)
-            return error_set(error, r, "cannot create a window in %s/%s: %m", root, shelf);
+            return io_write_error(error, r, "cannot create a window in %s/%s", root, shelf);
         return TAKE_FD(fd);
     }
 }
@@ -169,7 +169,7 @@ int window_publish(const char *root, const char *shelf, uint64_t start_wall, Win
 
     _cleanup_close_ int fd = create_locked(partial, O_TRUNC, window_mode(root));
     if (fd < 0)
-        return error_set(error, fd, "cannot create %s: %m", partial);
+        return io_write_error(error, fd, "cannot create %s", partial);
 
     if (window_is_finished(root, shelf, start_wall))
         r = error_set(error, -EEXIST, "%s exists already", path);
@@ -177,7 +177,7 @@ int window_publish(const char *root, const char *shelf, uint64_t start_wall, Win
         error_prefix(error, "cannot finish %s", path);
     else if ((r = partial_commit(fd, result.end_wall, partial, path)) < 0 ||
              (r = shelf_folder_sync(root, shelf)) < 0)
-        error_format(error, r, "cannot finish %s: %m", path);
+        io_write_error(error, r, "cannot finish %s", path);
 
     if (r < 0)
         unlink(partial);

@@ -170,6 +170,9 @@ def test_windows_are_cut_by_schedule_and_by_size(daemons):
     assert 0.39 < seconds(turn["end"]) - int(seconds(turn["start"])) < 1
     assert daemon.windows("sized")[0].stat().st_size >= 64 << 10
 
+    dump = daemon.json("dump", "--recording", "turns", "--since", "1h", "-o", daemon.folder / "out")
+    assert any("Every=" in (gap["ended_by"] or "") for gap in dump["gaps"])
+
 
 def test_unit_is_followed_across_a_restart(cgroup, daemons, path):
     daemon = daemons(ALWAYS + "Unit=tacho-test\n").start()

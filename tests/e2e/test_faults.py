@@ -14,7 +14,8 @@ from statistics import median
 import pytest
 from acts import LEFT, assert_named, parse_burns, perf_samples
 from daemons import ALWAYS, seconds
-from harness import WORKLOADS, needs_root, perf_sample_count, run, tacho, tacho_json, wait_for
+from harness import (TACHO, WORKLOADS, needs_root, perf_sample_count, run, tacho, tacho_json,
+                     wait_for)
 
 pytestmark = needs_root
 
@@ -186,7 +187,19 @@ def test_read_only_disk(mounts, daemons):
     daemon.tacho("capture", "-d", "50ms", "-o", daemon.folder / "capture")
 
     run(*enter, "umount", "--lazy", daemon.store)
+    wait_for(lambda: daemon.status()["healthy"], "the daemon to recover")
+    gaps = daemon.json("dump", "--since", "1h", "-o", daemon.folder / "dump")["gaps"]
+    assert "after it had failed" in gaps[-1]["ended_by"]
     assert_recovers(daemon)
+
+
+def test_a_file_size_limit_is_a_failed_write(path, tmp_path):
+    tacho("record", "-o", path, "--", LEFT, "burn", 50)
+    for command in [("record", "-d", "50ms"),
+                    *(("export", "--format", name, path) for name in ("perf", "html", "folded"))]:
+        result = run("prlimit", "--fsize=16", TACHO, *command, "-o", tmp_path / "out", status=1)
+        assert "ulimit -f" in result.stderr
+        assert list(tmp_path.iterdir()) == [path]
 
 
 def test_stalled_disk_holds_up_nothing_else(mounts, daemons, tmp_path, path):

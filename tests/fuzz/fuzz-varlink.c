@@ -35,7 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         abort();
 
     VarlinkServer *server = varlink_server_new(loop, &interface, nullptr);
-    if (varlink_server_add(server, ends[0], 0) < 0 || write(ends[1], data, size) < 0)
+    if (varlink_server_add(server, ends[0], (struct ucred){}) < 0 || write(ends[1], data, size) < 0)
         abort();
 
     for (size_t turns = size % 16; turns > 0; turns--)
