@@ -167,6 +167,6 @@ int command_capture(int argc, char **argv) {
     if (capture_run(&run, &error) < 0)
         return command_fail(&error);
 
-    destination_report(&run.destination);
+    destination_report(&run.destination, &run.options.sampling);
     return EXIT_SUCCESS;
 }

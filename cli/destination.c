@@ -64,7 +64,7 @@ void destination_keep_journal(Destination *destination, Error *error) {
                      error->message, kept);
 }
 
-void destination_report(const Destination *destination) {
+void destination_report(const Destination *destination, const Sampling *sampling) {
     const FinishResult *result = &destination->result;
     char size[SIZE_TEXT_MAX];
 
@@ -73,6 +73,9 @@ void destination_report(const Destination *destination) {
             "%" PRIu64
             " samples were lost; sample less often (-F, -c), or use --stacks frame-pointers",
             result->n_lost);
+    if (result->n_samples == 0 && sampling->unit)
+        log_warning("%s was idle, or did not run; check the name with 'systemctl status'",
+                    sampling->unit);
 
     if (destination->json) {
         _cleanup_json_ json_t *summary =

@@ -7,6 +7,7 @@
 
 #include "common/output-file.h"
 #include "common/perfdata/finisher.h"
+#include "config/sampling.h"
 
 typedef struct Destination {
     const char *path; /* -o */
@@ -31,7 +32,7 @@ int destination_finish(Destination *destination, bool compress, Error *error);
 void destination_keep_journal(Destination *destination, Error *error);
 
 /* Tells what was written, as JSON if that was asked for. */
-void destination_report(const Destination *destination);
+void destination_report(const Destination *destination, const Sampling *sampling);
 void destination_done(Destination *destination);
 
 /* -d. Returns false once it has logged a misuse. */

@@ -16,7 +16,7 @@ static const char resume_help[] =
 
 static int switch_recordings(const char *method, const char *help, int argc, char **argv) {
     _cleanup_(client_done) Client client = CLIENT_INIT;
-    _cleanup_json_ json_t *parameters = json_pack("{s:[]}", "recordings"), *reply = nullptr;
+    _cleanup_json_ json_t *parameters = json_object(), *reply = nullptr;
     const json_t *recording;
     Error error;
     size_t i;
@@ -25,6 +25,8 @@ static int switch_recordings(const char *method, const char *help, int argc, cha
     if (status >= 0)
         return status;
 
+    if (optind < argc)
+        json_object_set_new(parameters, "recordings", json_array());
     while (optind < argc)
         json_array_append_new(json_object_get(parameters, "recordings"),
                               text_to_json(argv[optind++]));

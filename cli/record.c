@@ -249,6 +249,6 @@ int command_record(int argc, char **argv) {
     if (record_run(&run) < 0)
         return command_fail(&run.error);
 
-    destination_report(&run.destination);
+    destination_report(&run.destination, &run.options.sampling);
     return EXIT_SUCCESS;
 }

@@ -20,7 +20,7 @@ struct Capture {
 
     /* A client that attaches a file gets the journal in it and finishes that itself, so that it
      * keeps what was recorded even if the daemon is killed. */
-    bool attached;
+    bool attached, unusable;
     int journal_fd; /* the disk thread's while recording */
 
     Recording *recording;
@@ -48,6 +48,7 @@ static int sink_open(void *userdata, uint64_t start_wall, Error *error) {
     Capture *capture = userdata;
 
     int r = delivery_prepare_file(&capture->journal_fd, error);
+    capture->unusable = r < 0;
     if (r < 0)
         closep(&capture->journal_fd);
     return r < 0 ? r : capture->journal_fd;
@@ -98,7 +99,9 @@ static void capture_hand_over(Capture *capture) {
         return;
     }
 
-    if (capture->call) {
+    if (capture->call && capture->unusable)
+        control_fail(capture->call, "Failed", "%s", capture->problem.message);
+    else if (capture->call) {
         json_t *reply = json_object();
 
         capture_put_problem(capture, reply);

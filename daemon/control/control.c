@@ -107,7 +107,7 @@ static void set_paused(const Control *control, VarlinkCall *call, const json_t *
 
     json_t *states = json_array();
     ROLLING_FOREACH(rolling, context) {
-        bool chosen = json_array_size(names) == 0;
+        bool chosen = !json_is_array(names);
 
         json_array_foreach(names, i, name)
             chosen |= rolling_find(context, json_string_value(name)) == rolling;

@@ -53,7 +53,8 @@ int delivery_prepare_file(int *fd, Error *error) {
     if (fstat(*fd, &st) < 0 || !S_ISREG(st.st_mode) || st.st_size > 0 ||
         (fcntl(*fd, F_GETFL) & (O_ACCMODE | O_APPEND)) != O_RDWR || lseek(*fd, 0, SEEK_CUR) != 0)
         return error_set(error, -EBADF,
-                         "the attached file must be regular, empty, and open to read and write");
+                         "the attached file must be regular, empty, and open to read and write "
+                         "at offset 0, without O_APPEND");
     return 0;
 }
 

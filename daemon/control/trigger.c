@@ -71,10 +71,12 @@ static char *reason_cut(const char *given) {
 void method_trigger(VarlinkCall *call, const json_t *parameters, void *userdata) {
     _cleanup_(trigger_settings_done) TriggerSettings settings = {};
     const char *given = parameter_text(parameters, "reason");
+    const char *recording = parameter_text(parameters, "recording");
     Manager *manager = ((Control *)userdata)->manager;
     Error error;
 
-    if (!control_is_open(userdata, call))
+    if (!control_is_open(userdata, call) ||
+        (recording && *recording && !control_check_recording(userdata, call, recording)))
         return;
     if (settings_for_call(&manager->settings, parameters, &settings, &error) < 0) {
         control_fail(call, "InvalidRequest", "%s", error.message);

@@ -18,12 +18,21 @@ typedef union FdControl {
 void varlink_input_done(VarlinkInput *input) {
     buffer_done(&input->bytes);
     closep(&input->fd);
+    closep(&input->later_fd);
+}
+
+static void input_reach_last_message(VarlinkInput *input) {
+    if (input->later_fd < 0)
+        return;
+    closep(&input->fd);
+    input->fd = TAKE_FD(input->later_fd);
 }
 
 ssize_t varlink_input_receive(VarlinkInput *input, int socket_fd) {
     Buffer *bytes = &input->bytes;
     FdControl control = {};
 
+    input_reach_last_message(input);
     if (input->start > 0) {
         bytes->size -= input->start;
         input->searched -= input->start;
@@ -42,10 +51,8 @@ ssize_t varlink_input_receive(VarlinkInput *input, int socket_fd) {
         return negative_errno();
 
     if (control.header.cmsg_level == SOL_SOCKET && control.header.cmsg_type == SCM_RIGHTS &&
-        control.header.cmsg_len == ONE_FD_LENGTH) {
-        closep(&input->fd);
-        memcpy(&input->fd, CMSG_DATA(&control.header), sizeof(int));
-    }
+        control.header.cmsg_len == ONE_FD_LENGTH)
+        memcpy(&input->later_fd, CMSG_DATA(&control.header), sizeof(int));
     bytes->size += n;
     return n;
 }
@@ -66,6 +73,8 @@ int varlink_input_take(VarlinkInput *input, size_t size_max, json_t **ret) {
     _cleanup_json_ json_t *message =
         json_loadb(bytes + input->start, size, JSON_REJECT_DUPLICATES, nullptr);
     input->start = ++input->searched;
+    if (input->start == input->bytes.size)
+        input_reach_last_message(input);
     if (!json_is_object(message))
         return -EBADMSG;
 

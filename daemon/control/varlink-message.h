@@ -10,14 +10,16 @@ typedef struct VarlinkInput {
     Buffer bytes;
     size_t start;    /* of the next message */
     size_t searched; /* no NUL from `start` up to here */
-    int fd;          /* the descriptor that came along, or -1 */
+    int fd;          /* the descriptor that came with the message last taken, or -1 */
+    int later_fd;    /* that of the last one in `bytes`: a descriptor ends the kernel's read */
 } VarlinkInput;
 
-#define VARLINK_INPUT_INIT ((VarlinkInput){.fd = -1})
+#define VARLINK_INPUT_INIT ((VarlinkInput){.fd = -1, .later_fd = -1})
 
 void varlink_input_done(VarlinkInput *input);
 
-/* One read. Returns the number of bytes, 0 at the end of the stream. */
+/* One read, for when no message is whole. Returns the number of bytes, 0 at the end of the stream.
+ */
 ssize_t varlink_input_receive(VarlinkInput *input, int socket_fd);
 
 /* Returns 1 and the next message, or 0 if it is not whole yet. -EMSGSIZE past `size_max`, and

@@ -37,6 +37,7 @@ struct Connection {
     Buffer output;
     size_t sent;
     bool bulky;
+    bool deaf; /* the client has left, but may have sent oneway calls first */
     VarlinkCall call;
     Connection *prev, *next;
 };
@@ -67,17 +68,31 @@ static int connection_flush(Connection *connection) {
     return 1;
 }
 
-static void connection_free(Connection *connection) {
+static void call_end(VarlinkCall *call) {
+    closep(&call->connection->input.fd);
+    *call = (VarlinkCall){};
+}
+
+static void connection_stop_answering(Connection *connection) {
     if (connection->call.gone)
         connection->call.gone(connection->call.userdata);
+    if (connection->call.connection)
+        call_end(&connection->call);
 
+    connection->deaf = true;
+    connection->sent = 0;
+    buffer_done(&connection->output);
+    timer_set(connection->timeout, VARLINK_TIMEOUT);
+}
+
+static void connection_free(Connection *connection) {
+    connection_stop_answering(connection);
     DL_DELETE(connection->server->connections, connection);
     connection->server->n_connections--;
     sd_event_source_disable_unref(connection->source);
     sd_event_source_disable_unref(connection->timeout);
     close(connection->fd);
     varlink_input_done(&connection->input);
-    buffer_done(&connection->output);
     if (connection->bulky)
         malloc_trim(0);
     free(connection);
@@ -98,6 +113,11 @@ static int connection_dispatch(Connection *connection, json_t *message) {
         .more = json_is_true(json_object_get(message, "more")),
         .oneway = json_is_true(json_object_get(message, "oneway")),
     };
+
+    if (connection->deaf && !connection->call.oneway) {
+        call_end(&connection->call);
+        return 0;
+    }
 
     timer_stop(connection->timeout);
     sd_event_source_set_io_events(connection->source, 0);
@@ -130,14 +150,14 @@ static int connection_advance(Connection *connection, uint32_t events) {
     VarlinkCall *call = &connection->call;
 
     int r = connection_flush(connection);
-    if (r <= 0)
-        return r;
-    if (!call->connection)
-        return connection_read(connection);
+    if (r == 0)
+        return 0;
 
     /* Only a client that has closed both directions is gone: socat closes one, and then waits. */
-    if (events & (EPOLLHUP | EPOLLERR))
-        return -ECONNRESET;
+    if (r < 0 || (call->connection && (events & (EPOLLHUP | EPOLLERR))))
+        connection_stop_answering(connection);
+    if (!call->connection)
+        return connection_read(connection);
 
     timer_stop(connection->timeout);
     sd_event_source_set_io_events(connection->source, 0);
@@ -273,8 +293,7 @@ void varlink_fail(VarlinkCall *call, const char *error, json_t *parameters) {
     _cleanup_json_ json_t *reply = reply_new(error, parameters);
 
     call_send(call, reply);
-    closep(&call->connection->input.fd);
-    *call = (VarlinkCall){};
+    call_end(call);
 }
 
 void varlink_reply(VarlinkCall *call, json_t *parameters) {

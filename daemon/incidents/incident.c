@@ -300,8 +300,10 @@ void incident_desk_wind_down(IncidentDesk *desk) {
     Incident *incident;
 
     LL_FOREACH(desk->open, incident)
-        if (incident->state != INCIDENT_SAVING)
+        if (incident->state != INCIDENT_SAVING) {
+            incident->entry->until_wall = MIN(incident->entry->until_wall, clock_wall());
             incident_save(incident);
+        }
 }
 
 void incident_desk_done(IncidentDesk *desk) {

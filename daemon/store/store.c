@@ -209,7 +209,9 @@ static void search_shelf(Search *search, const Shelf *shelf) {
     DL_FOREACH(shelf->windows, window) {
         /* The time of a journal's last write says little about where its samples end. */
         bool ended =
-            window->state == WINDOW_STATE_FINISHED && window->end_wall <= search->query.since_wall;
+            window->state == WINDOW_STATE_FINISHED
+                ? window->end_wall <= search->query.since_wall
+                : window->state == WINDOW_STATE_OPEN && clock_wall() <= search->query.since_wall;
 
         if (!ended && window->start_wall < search->query.until_wall)
             *ARRAY_APPEND(search->list.windows, search->list.n_windows) = (ListedWindow){

@@ -221,10 +221,42 @@ def test_only_an_empty_regular_file_may_be_attached(daemon, path):
     for fd in (*os.pipe(), os.open(path, os.O_RDWR)):
         with daemon.connect() as connection:
             assert "must be regular" in str(connection.call("Dump", fds=[fd], since="1h"))
-            assert "must be regular" in str(
-                connection.call("Capture", fds=[fd], duration="1h", settings=CHEAP))
+            reply = connection.call("Capture", fds=[fd], duration="1h", settings=CHEAP)
+            assert "must be regular" in reply["parameters"]["message"]
         os.close(fd)
     assert path.read_text() == "precious"
+
+
+def test_a_descriptor_stays_with_its_call_in_a_pipeline(daemon, tmp_path):
+    with (daemon.connect() as connection, open(tmp_path / "plain", "w+b") as plain,
+          open(tmp_path / "packed", "w+b") as packed):
+        connection.send("Capture", more=True, duration="200ms", settings=CHEAP)
+        connection.pending = connection.socket.recv(1)
+        connection.send("Dump", more=True, since="1h")
+        connection.send("Dump", fds=[plain.fileno()], since="1h")
+        connection.send("Status")
+        connection.send("Dump", fds=[packed.fileno()], since="1h", compress=True)
+        replies = [connection.replies() for _ in range(5)]
+    assert "data" in replies[1][0]["parameters"]
+    assert (tmp_path / "plain").stat().st_size == replies[2][0]["parameters"]["size"]
+    assert (tmp_path / "packed").stat().st_size == replies[4][0]["parameters"]["size"]
+
+
+@pytest.mark.parametrize("first", ["Status", "List"])
+def test_a_oneway_call_outlasts_one_whose_reply_nobody_reads(daemons, first):
+    daemon = daemons().start()
+    with daemon.connect() as connection:
+        connection.send(first)
+        connection.socket.sendall(b'{"method": "io.tacho.control.Pause", "oneway": true}\0')
+    daemon.wait_for_state("paused")
+
+
+def test_an_empty_choice_is_not_everything(daemon, path):
+    assert daemon.call("Pause", recordings=[]) == {"recordings": []}
+    assert daemon.recording()["state"] == "recording"
+    assert daemon.call("List", since="2100-01-01") == {"windows": []}
+    assert "did not run" in daemon.tacho("capture", "--unit", "no-such", "-d", "20ms", "-o",
+                                         path).stderr
 
 
 def test_rude_clients_cost_nothing_lasting(daemons, spawn, path):

@@ -124,6 +124,15 @@ def test_requests(daemons):
     assert "is damaged" in daemon.log()
 
 
+def test_an_incident_that_is_cut_short_tells_its_true_end(daemons):
+    daemon = daemons(SLOW).start()
+    with daemon.connect() as connection:
+        connection.send("Trigger", after="1h", wait=True)
+        wait_for(lambda: daemon.recording()["frequency"] == 997, "the incident")
+        daemon.stop()
+        assert seconds(connection.receive()["parameters"]["end"]) <= time.time()
+
+
 def test_nothing_recorded_is_a_failure(daemons):
     daemon = daemons(SLOW).start()
     daemon.tacho("pause")
