@@ -5,7 +5,15 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "common/macro.h"
+#include "common/sysroot.h"
+
+uint64_t memory_resident(void) {
+    _cleanup_free_ char *statm = nullptr;
+
+    const char *second =
+        sysroot_read(&statm, "/proc/self/statm") >= 0 ? strchr(statm, ' ') : nullptr;
+    return second ? strtoull(second, nullptr, 10) * sysconf(_SC_PAGESIZE) : 0;
+}
 
 static int object_shed(struct dl_phdr_info *object, size_t size, void *userdata) {
     uintptr_t page = getauxval(AT_PAGESZ);

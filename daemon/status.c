@@ -1,8 +1,8 @@
 #include "daemon/status.h"
 
 #include "common/buffer.h"
+#include "common/memory.h"
 #include "common/strv.h"
-#include "common/sysroot.h"
 #include "common/text.h"
 #include "common/timespan.h"
 #include "daemon/control/control.h"
@@ -24,14 +24,6 @@ static void put_count(json_t *object, const char *key, uint64_t count) {
     json_object_set_new(object, key, json_integer((json_int_t)count));
 }
 
-static uint64_t resident_bytes(void) {
-    _cleanup_free_ char *statm = nullptr;
-
-    const char *second =
-        sysroot_read(&statm, "/proc/self/statm") >= 0 ? strchr(statm, ' ') : nullptr;
-    return second ? strtoull(second, nullptr, 10) * sysconf(_SC_PAGESIZE) : 0;
-}
-
 static json_t *cost_to_json(Manager *manager) {
     const Governor *governor = &manager->governor;
     json_t *cost = json_pack("{s:f, s:f, s:f, s:f}", "cpu_seconds",
@@ -39,7 +31,7 @@ static json_t *cost_to_json(Manager *manager) {
                              "cpu_share", governor->since > 0 ? governor->used : 0.0, "cpu_budget",
                              governor->budget, "rate_factor", manager->context.rate_factor);
 
-    put_count(cost, "memory", resident_bytes());
+    put_count(cost, "memory", memory_resident());
     return cost;
 }
 

@@ -20,13 +20,14 @@
 #define REMEMBERED_MAX 512
 
 /* For how long an answer to binary_is_installed() stands. */
-#define INSTALLED_TIME (30 * NSEC_PER_SEC)
+#define INSTALLED_TIME (5 * NSEC_PER_MINUTE)
 
 /* Opening and indexing a file again costs as much as ten questions about it. */
 #define INSPECTOR_IDLE_TIME (2 * NSEC_PER_MINUTE)
 
-/* Otherwise every function that ever ran would stay. */
+/* Otherwise every function that ever ran would stay. Small caches are not worth filling again. */
 #define SYMBOL_CACHE_TIME (15 * NSEC_PER_MINUTE)
+#define SYMBOL_CACHES_KEPT MIB
 
 BinarySet *binary_set_new(void (*wait)(void *userdata), void *userdata) {
     BinarySet *set = NEW(BinarySet, 1);
@@ -266,21 +267,30 @@ static void set_trim_inspector(BinarySet *set) {
     inspector_reap(&set->inspector);
 }
 
+static void set_trim_caches(BinarySet *set) {
+    size_t size = 0;
+
+    if (set->now - set->caches_cleared <= SYMBOL_CACHE_TIME)
+        return;
+    set->caches_cleared = set->now;
+
+    VERSIONS_FOREACH(version, set)
+        size += symbol_cache_size(&version->identified->contents->symbols);
+    if (size > SYMBOL_CACHES_KEPT)
+        VERSIONS_FOREACH(version, set)
+            symbol_cache_done(&version->identified->contents->symbols);
+}
+
 void binary_set_trim(BinarySet *set) {
     size_t n_remembered = 0;
 
     set->now = clock_now();
-    bool clear_caches = set->now - set->caches_cleared > SYMBOL_CACHE_TIME;
-    if (clear_caches)
-        set->caches_cleared = set->now;
-
+    set_trim_caches(set);
     set_trim_inspector(set);
     for (Binary *version = set->versions, *next; version; version = next) {
         BinaryFile *binary = version->identified;
 
         next = binary->next;
-        if (clear_caches)
-            symbol_cache_done(&binary->contents->symbols);
         if (version->n_references > 0 || binary->used + HOLD_TIME > set->now)
             continue;
         if (binary->used + REMEMBER_TIME < set->now || ++n_remembered > REMEMBERED_MAX)

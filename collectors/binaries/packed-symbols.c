@@ -3,19 +3,18 @@
 #include "common/alloc.h"
 #include "common/cursor.h"
 
-/* A block is a count, that many extents, and their names. */
-#define BLOCK_SYMBOLS 256
+/* A block is the size of its extents, each a gap and a size as varints, and then their names. */
+#define BLOCK_SYMBOLS 128
 
-typedef struct Extent {
-    uint32_t gap, size;
-} Extent;
+/* The lowest that leaves out entropy coding of literals, which would be most of a search. */
+#define COMPRESSION_LEVEL (-1)
 
 static void table_close_block(PackedSymbols *table) {
     size_t offset = table->data.size;
 
     if (table->extents.size == 0)
         return;
-    buffer_put_u32(&table->data, table->extents.size / sizeof(Extent));
+    buffer_put_u32(&table->data, table->extents.size);
     buffer_put(&table->data, table->extents.data, TAKE_VALUE(table->extents.size, 0));
     buffer_put(&table->data, table->names.data, TAKE_VALUE(table->names.size, 0));
     *ARRAY_APPEND(table->blocks, table->n_blocks) =
@@ -25,12 +24,13 @@ static void table_close_block(PackedSymbols *table) {
 void packed_symbols_add(PackedSymbols *table, uint64_t start, uint64_t end, const char *name) {
     if (start < table->end || end <= start || end - start > UINT32_MAX)
         return;
-    if (table->extents.size == BLOCK_SYMBOLS * sizeof(Extent) || start - table->end > UINT32_MAX)
+    if (table->n_symbols++ % BLOCK_SYMBOLS == 0)
         table_close_block(table);
     if (table->extents.size == 0)
         table->first = table->end = start;
 
-    buffer_put(&table->extents, &(Extent){start - table->end, end - start}, sizeof(Extent));
+    buffer_put_varint(&table->extents, start - table->end);
+    buffer_put_varint(&table->extents, end - start);
     buffer_put_string(&table->names, name);
     table->end = end;
 }
@@ -51,7 +51,7 @@ void packed_symbols_compress(PackedSymbols *table) {
     for (PackedBlock *block = table->blocks; block < table->blocks + table->n_blocks; block++) {
         size_t room = ZSTD_compressBound(block->size);
         size_t size = ZSTD_compressCCtx(compressor, buffer_reserve(&table->data, room), room,
-                                        plain.data + block->offset, block->size, 1);
+                                        plain.data + block->offset, block->size, COMPRESSION_LEVEL);
 
         block->offset = table->data.size;
         block->size = ZSTD_isError(size) ? 0 : size;
@@ -94,20 +94,26 @@ static Cursor table_unpack(PackedSymbols *table, const PackedBlock *block) {
 bool packed_symbols_find(PackedSymbols *table, uint64_t at, Symbol *ret) {
     size_t after = 0;
 
-    while (after < table->n_blocks && table->blocks[after].start <= at)
-        after++;
+    for (size_t end = table->n_blocks; after < end;) {
+        size_t middle = after + (end - after) / 2;
+
+        if (table->blocks[middle].start <= at)
+            after = middle + 1;
+        else
+            end = middle;
+    }
     if (after == 0)
         return false;
 
     Cursor names = table_unpack(table, &table->blocks[after - 1]);
-    Cursor extents = {.left = cursor_u32(&names) * sizeof(Extent)};
+    Cursor extents = {.left = cursor_u32(&names)};
     extents.at = cursor_take(&names, extents.left);
 
     for (uint64_t end = table->blocks[after - 1].start; extents.at && extents.left > 0;) {
-        uint64_t start = end + cursor_u32(&extents);
+        uint64_t start = end + cursor_varint(&extents);
         const char *name = cursor_string(&names);
 
-        end = start + cursor_u32(&extents);
+        end = start + cursor_varint(&extents);
         if (start <= at && at < end) {
             *ret = (Symbol){.start = start, .size = end - start, .name = name, .module = ""};
             return true;

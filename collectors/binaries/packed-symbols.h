@@ -26,6 +26,7 @@ typedef struct PackedSymbols {
     /* While it is being filled. */
     Buffer extents, names;
     uint64_t first, end;
+    size_t n_symbols;
 } PackedSymbols;
 
 void packed_symbols_done(PackedSymbols *table);

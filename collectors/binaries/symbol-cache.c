@@ -15,6 +15,10 @@ void symbol_cache_done(SymbolCache *cache) {
     *cache = (SymbolCache){};
 }
 
+size_t symbol_cache_size(const SymbolCache *cache) {
+    return cache->n_symbols * sizeof(CachedSymbol) + cache->names.size;
+}
+
 static size_t cache_count_up_to(const SymbolCache *cache, uint64_t at) {
     size_t low = 0;
 

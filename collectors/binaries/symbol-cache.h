@@ -18,6 +18,7 @@ typedef struct SymbolCache {
 } SymbolCache;
 
 void symbol_cache_done(SymbolCache *cache);
+size_t symbol_cache_size(const SymbolCache *cache);
 
 /* The name is valid until the cache changes, and nullptr if a search for `at` found nothing. */
 bool symbol_cache_find(const SymbolCache *cache, uint64_t at, Symbol *ret);

@@ -42,9 +42,9 @@ struct Recorder {
     uint64_t cpus_checked;
     uint64_t n_rings_checked; /* how many had ever been added by then */
     uint64_t tended;          /* when the regular chores were last done */
-    uint64_t shed;            /* and when memory was last given back */
+    uint64_t shed;            /* and when memory was last looked at */
+    uint64_t resident;        /* before it was last given back */
     bool prompt;
-    bool has_shed;
     bool has_cut; /* since those chores */
 
     uint64_t n_samples; /* of all recordings */

@@ -17,6 +17,7 @@
 /* Giving back to the system what the start, and then a burst, has left unused. */
 #define SHED_DELAY (3 * NSEC_PER_SEC)
 #define SHED_INTERVAL NSEC_PER_MINUTE
+#define SHED_GROWTH (512 * KIB)
 
 /* A large program that starts on a saturated host can keep the inspector busy for a minute. */
 #define PATIENCE (500 * NSEC_PER_MSEC)
@@ -167,20 +168,30 @@ static uint64_t recorder_drain_online(Recorder *recorder) {
 /* The first time can come soon only for a recording that is meant to go on. */
 static uint64_t recorder_shed_interval(Recorder *recorder) {
     RECORDING_FOREACH(recording, recorder)
-        if (!recorder->has_shed && recording->request.durable)
+        if (recorder->resident == 0 && recording->request.durable)
             return SHED_DELAY;
     return SHED_INTERVAL;
+}
+
+/* What is in use comes back within the interval, at a price. So shedding pauses once it has made no
+ * difference, until there is more again. */
+static void recorder_shed(Recorder *recorder, uint64_t now) {
+    uint64_t resident = memory_resident();
+
+    recorder->shed = now;
+    kernel_code_compress(recorder->tracker->kernel);
+    if (resident > recorder->resident + SHED_GROWTH ||
+        resident + SHED_GROWTH < recorder->resident) {
+        recorder->resident = resident;
+        memory_shed();
+    }
 }
 
 static void recorder_tend(Recorder *recorder, uint64_t now) {
     Error error;
 
-    if (now >= recorder->shed + recorder_shed_interval(recorder)) {
-        recorder->shed = now;
-        recorder->has_shed = true;
-        kernel_code_compress(recorder->tracker->kernel);
-        memory_shed();
-    }
+    if (now >= recorder->shed + recorder_shed_interval(recorder))
+        recorder_shed(recorder, now);
     recorder->tended = now;
     recorder->has_cut = false;
     if (recorder->tracker->host)
