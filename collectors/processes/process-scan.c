@@ -10,6 +10,11 @@
 #define STEADY_NAME_TIME NSEC_PER_SEC
 #define SWEEP_INTERVAL NSEC_PER_MINUTE
 
+/* A process that maps code without pause is always in doubt. One with many mappings goes without
+ * them for some thirty times as long as they took to read. */
+#define MANY_MAPPINGS 1000
+#define REST_A_MAPPING (50 * NSEC_PER_USEC)
+
 typedef struct Scan {
     Process *process;
     uint64_t now;
@@ -35,6 +40,20 @@ static void scan_name(Thread *thread, uint64_t since) {
     process_table_name_thread(process->table, thread, comm, since);
 }
 
+/* The main thread comes first, and shows nothing if it has exited before the others. */
+static void scan_mappings(Scan *scan, const PidList *threads) {
+    Process *process = scan->process;
+
+    for (size_t i = 0; i < MIN(threads->n_pids, 2); i++)
+        if (procfs_read_mappings(process->pid, threads->pids[i], scan_take_mapping, scan) > 0) {
+            Thread *main = process_table_find_thread(process->table, process->pid);
+
+            if (i > 0 && main)
+                process_table_end_thread(process->table, main, scan->now);
+            return;
+        }
+}
+
 /* Replaces all that is known of the process, as holding from now on. */
 static void scan_process(Process *process) {
     _cleanup_(pid_list_done) PidList threads = {};
@@ -51,15 +70,10 @@ static void scan_process(Process *process) {
     for (Thread *thread = process->threads; thread; thread = thread->next)
         scan_name(thread, scan.now);
 
-    /* The main thread comes first, and shows nothing if it has exited before the others. */
-    for (size_t i = 0; i < MIN(threads.n_pids, 2); i++)
-        if (procfs_read_mappings(process->pid, threads.pids[i], scan_take_mapping, &scan) > 0) {
-            Thread *main = process_table_find_thread(table, process->pid);
-
-            if (i > 0 && main)
-                process_table_end_thread(table, main, scan.now);
-            break;
-        }
+    if (scan.now < process->rests_until)
+        process->complete_from = 0;
+    else
+        scan_mappings(&scan, &threads);
 }
 
 Process *process_table_scan(ProcessTable *table, pid_t tid) {
@@ -156,6 +170,8 @@ Thread *process_table_resolve(ProcessTable *table, const Record *sample) {
     if (process->complete_from <= table->lost_until && process->backdated <= sample->time) {
         scan_process(process);
         process->backdated = process->scanned;
+        if (process->n_mappings >= MANY_MAPPINGS)
+            process->rests_until = process->scanned + process->n_mappings * REST_A_MAPPING;
 
         /* Backdating goes through the whole backlog, and in a fork storm most are gone by now. */
         if (process->n_mappings > 0 || !thread->exited)

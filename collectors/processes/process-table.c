@@ -212,7 +212,9 @@ static void process_table_mmap(ProcessTable *table, Process *process, const Reco
     else if (process->exec_until <= record->time + EXEC_TIME_AFTER_VDSO)
         process->exec_until = 0;
 
-    process_table_map(table, process, &record->mmap, record->time);
+    /* One that rests has no mappings, and its next sample has it read again. */
+    if (process->complete_from > 0 || record->time >= process->rests_until)
+        process_table_map(table, process, &record->mmap, record->time);
 }
 
 void process_table_apply(ProcessTable *table, const Record *record) {

@@ -50,6 +50,7 @@ struct Process {
     uint64_t complete_from; /* it is known in full if no record was lost since this time */
     uint64_t exec_until;    /* till then its user registers may be those of the previous program */
     uint64_t searched;      /* when /proc was last asked about an address in no mapping */
+    uint64_t rests_until;   /* till then a scan leaves out its mappings */
 };
 
 /* The mapping that held `address` at `time`, with its binary identified; nullptr if there is none

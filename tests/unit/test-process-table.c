@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
@@ -186,6 +187,42 @@ static void test_a_scan_has_what_proc_shows(void **state) {
     assert_true(n_files > 0);
 }
 
+static void foresee_nothing(void *userdata, pid_t pid,
+                            void (*visit)(void *state, const Record *record), void *state) {
+}
+
+static size_t count_mappings_at_sample(ProcessTable *table) {
+    Record sample = {.pid = getpid(), .tid = getpid(), .time = clock_now()};
+
+    return process_table_resolve(table, &sample)->process->n_mappings;
+}
+
+static void test_many_mappings_are_not_read_after_every_loss(void **state) {
+    const size_t n = 2000, page = getpagesize();
+    ProcessTable *table = *state;
+
+    char *code = mmap(nullptr, 2 * n * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    for (size_t i = 0; i < n; i++)
+        assert_int_equal(mprotect(code + 2 * i * page, page, PROT_READ | PROT_EXEC), 0);
+
+    table->foresee = foresee_nothing;
+    assert_true(count_mappings_at_sample(table) > n);
+
+    Process *process = process_table_find(table, getpid());
+    assert_true(process->rests_until > process->scanned);
+    process->rests_until = UINT64_MAX;
+    assert_true(count_mappings_at_sample(table) > n);
+
+    process_table_doubt(table, clock_now());
+    assert_int_equal(count_mappings_at_sample(table), 0);
+    apply(table, getpid(), getpid(), clock_now(), mmap_of(1, 1, 1));
+    assert_int_equal(process->n_mappings, 0);
+
+    process->rests_until = 0;
+    assert_true(count_mappings_at_sample(table) > n);
+    munmap(code, 2 * n * page);
+}
+
 static bool mapping_exposes(ProcessTable *table, const char *path, uint64_t inode_shift) {
     uint64_t time = ++table->serial;
     Record record = mmap_of(1, 1, 0);
@@ -238,6 +275,8 @@ int main(void) {
         cmocka_unit_test_setup_teardown(test_fork_copies_and_exec_replaces, setup, teardown),
         cmocka_unit_test_setup_teardown(test_churn_leaves_nothing_behind, setup, teardown),
         cmocka_unit_test_setup_teardown(test_a_scan_has_what_proc_shows, setup, teardown),
+        cmocka_unit_test_setup_teardown(test_many_mappings_are_not_read_after_every_loss, setup,
+                                        teardown),
         cmocka_unit_test(test_each_binary_at_a_path_has_its_own_spelling),
     };
 
