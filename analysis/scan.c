@@ -62,7 +62,7 @@ static void pass_deliver_wait(Pass *pass, Sample *sample, const Route *route, Ra
 
 /* In tacho's files a wait has its sample when it ends. Anything else counts at an instant. */
 static uint64_t sample_length(const Sample *sample) {
-    bool waited = sample->state != STATE_RUNNING && sample->source->header->n_spans > 0;
+    bool waited = sample->state != STATE_RUNNING && perf_header_is_ours(sample->source->header);
 
     return waited && sample->weight <= sample->time ? sample->weight : 0;
 }

@@ -187,7 +187,9 @@ bool selection_takes_source(Selection *selection, Source *source) {
     const PerfHeader *header = source->header;
 
     /* A wait begins before its sample. */
-    uint64_t first = header->n_spans > 0 ? header->spans[0].since : header->first_sample;
+    uint64_t first = header->n_spans > 0           ? header->spans[0].since
+                     : perf_header_is_ours(header) ? header->reference_time
+                                                   : header->first_sample;
     if (header->last_sample && !selection_meets_span(selection, source_time(source, first),
                                                      source_time(source, header->last_sample)))
         return false;

@@ -74,7 +74,7 @@ enum {
 
 typedef enum MessageKind {
     MESSAGE_SAMPLE, /* an on-CPU sample's user stack */
-    MESSAGE_STACK,  /* the user stack of a site, whose totals start again */
+    MESSAGE_STACK,  /* the user stack of a site, whose totals start again if the serial is new */
     MESSAGE_WAIT,   /* a site's totals so far, and perhaps kernel frames */
     MESSAGE_EXIT,
 } MessageKind;
@@ -84,8 +84,8 @@ typedef enum MessageKind {
 typedef struct Message {
     uint32_t size; /* of all that follows this field; in a sample, that is the raw data's size */
     uint16_t kind;
-    uint16_t index; /* of the event or the site */
-    uint64_t period;
+    uint16_t index;  /* of the event or the site */
+    uint64_t period; /* with totals: unless 0, only so many user frames are certain */
 
     uint32_t pid, tid, cpu;
     uint32_t serial; /* tells the stacks of a site apart */

@@ -18,6 +18,7 @@ typedef struct Site {
     /* Of the user frames: when they were taken, and in which address space. */
     UnwindEnd end;
     uint64_t time, image, version;
+    bool retaken; /* during the site's last wait, which leaves no doubt about that */
 
     /* Kept while its rules are wanting: a thread may not wait anew for hours. */
     Message *unfinished;
@@ -105,10 +106,14 @@ static void waits_take_stack(Waits *waits, const Message *message, const Record 
     Site **slot = waits_find_site(waits, message);
     const Thread *thread = process_table_resolve(waits->table, sample);
 
-    site_renew(waits, slot, message);
+    bool again = *slot && message->serial != 0 && (*slot)->serial == message->serial;
+    if (!again)
+        site_renew(waits, slot, message);
     if (!thread || sample->time < thread->process->exec_until)
         return;
 
+    site_drop_message(waits, *slot);
+    (*slot)->retaken = again;
     (*slot)->time = sample->time;
     (*slot)->image = thread->process->image;
     site_walk(waits, *slot, thread->process, message);
@@ -147,9 +152,13 @@ static void waits_take_totals(Waits *waits, Site *site, const Message *message, 
     if (site->unfinished && process && process->image == site->image)
         site_walk(waits, site, process, site->unfinished);
     site_check_frames(site, process);
+
+    Frames user = site->user.n_addresses > 0 ? site->user : (Frames){&leaf, message->n_frames > 0};
+    bool cut = !site->retaken && message->period > 0 && message->period < user.n_addresses;
+    if (cut)
+        user.n_addresses = message->period;
     chain_put(&chain, PERF_CONTEXT_KERNEL, site->kernel);
-    chain_put(&chain, PERF_CONTEXT_USER,
-              site->user.n_addresses > 0 ? site->user : (Frames){&leaf, message->n_frames > 0});
+    chain_put(&chain, PERF_CONTEXT_USER, user);
 
     sample.misc = site->kernel.n_addresses > 0 ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
     sample.sample.chain = (const uint64_t *)chain.data;
@@ -161,7 +170,7 @@ static void waits_take_totals(Waits *waits, Site *site, const Message *message, 
             Record copy = sample;
 
             copy.sample.period = totals[kind] - TAKE_VALUE(site->counted[kind], totals[kind]);
-            waits->handle(waits->userdata, &copy, kind, site->end);
+            waits->handle(waits->userdata, &copy, kind, cut ? UNWIND_NOT_TAKEN : site->end);
         }
 }
 

@@ -24,6 +24,8 @@ static void process_set_watchers(Process *process, uint32_t watchers) {
 static void thread_free(Thread *thread) {
     Process *process = thread->process;
 
+    if (thread->tid == process->pid)
+        memcpy(process->last_comm, thread->comm, COMM_MAX);
     u64map_remove(&process->table->threads, thread->tid);
     DL_DELETE(process->threads, thread);
     free(thread);

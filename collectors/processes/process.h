@@ -42,7 +42,8 @@ struct Process {
 
     ProcessTable *table;
     Thread *threads;
-    uint32_t watchers; /* a bit for each recording that chose it or an ancestor */
+    char last_comm[COMM_MAX]; /* of the main thread, if that has left before the others */
+    uint32_t watchers;        /* a bit for each recording that chose it or an ancestor */
 
     uint64_t began;         /* its fork or latest exec, or 0 if that was not seen */
     uint64_t scanned;       /* /proc was read then, and has told what older records would */

@@ -279,7 +279,7 @@ static void plan_check_overlaps(const Plan *plan) {
             source->first_sample < MIN(source[-1].last_sample, source->last_sample)) {
             finish_warn(plan->options,
                         "'%s' and '%s' cover some of the same time; their samples are kept apart, "
-                        "as events with '@' in their names",
+                        "as events of their own",
                         source[-1].path, source->path);
             return;
         }

@@ -1,5 +1,7 @@
 #include "common/perfdata/merge.h"
 
+#include <inttypes.h>
+
 #include "common/alloc.h"
 #include "common/perfdata/feature.h"
 #include "common/perfdata/ledger.h"
@@ -242,6 +244,24 @@ static void merge_add_origins(Merge *merge, const Source *source) {
             merge_add_origin(merge, source, origins.later[i]);
 }
 
+/* An event has one rate in the header, that of its first source. */
+static void merge_remark_rates(Merge *merge, const Source *source) {
+    for (size_t i = 0; i < source->n_events; i++) {
+        const struct perf_event_attr *own = &source->events[i].attr;
+        const PerfEvent *joint = &merge->header->events[merge->plan->ids[source->first_id + i] - 1];
+
+        if (own->freq == joint->attr.freq && own->sample_period == joint->attr.sample_period)
+            continue;
+
+        _cleanup_free_ char *message =
+            xasprintf("%s was set to a %s of %" PRIu64, joint->name,
+                      own->freq ? "frequency" : "period", (uint64_t)own->sample_period);
+        _cleanup_json_ json_t *remark =
+            json_pack("{ss so}", "kind", "setting", "message", text_to_json(message));
+        note_put_json(&merge->notes.pending, NOTE_REMARK, source->start, remark);
+    }
+}
+
 static void merge_close(Merge *merge, Input *input, uint64_t last_time) {
     Source *source = input->source;
     const PerfHeader *header = reader_header(source->reader);
@@ -261,8 +281,10 @@ static void merge_close(Merge *merge, Input *input, uint64_t last_time) {
     bool whole = merge->plan->n_sources == 1 && !merge->plan->options->since_wall &&
                  !merge->plan->options->until_wall;
     note_merger_add(&merge->notes, reader_notes(source->reader), whole ? nullptr : &cut);
-    if (!merge->plan->foreign)
+    if (!merge->plan->foreign) {
         merge_add_origins(merge, source);
+        merge_remark_rates(merge, source);
+    }
     if (damage)
         finish_report_damage(merge->plan->options, &merge->notes, source->path, damage);
     if (totals.hardware_trace)

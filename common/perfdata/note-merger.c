@@ -67,6 +67,23 @@ static void run_add(CounterRun *run, const NoteCut *cut, const Note *note, Buffe
     run->end = note->time;
 }
 
+static bool note_is_about_rate(const Note *note) {
+    _cleanup_json_ json_t *remark = note->type == NOTE_REMARK ? note_to_json(note) : nullptr;
+
+    return streq(json_string_value(json_object_get(remark, "kind")) ?: "", REMARK_RATE);
+}
+
+/* The rate at which a cut begins was remarked before it. */
+static void note_merger_carry_rate(NoteMerger *merger, const Buffer *notes, uint64_t since) {
+    Note note, last = {};
+
+    for (size_t offset = 0; note_next(notes, &offset, &note) > 0;)
+        if (note.time < since && note.time >= last.time && note_is_about_rate(&note))
+            last = note;
+    if (last.data)
+        note_put(&merger->pending, NOTE_REMARK, since, last.data, last.size);
+}
+
 static void note_merger_compress(NoteMerger *merger) {
     notes_compress(&merger->pending, &merger->compressed);
     merger->pending.size = 0;
@@ -77,6 +94,8 @@ void note_merger_add(NoteMerger *merger, const Buffer *notes, const NoteCut *cut
     CounterRun run = {sums, cut ? cut->began : 0, cut ? cut->began : 0};
     Note note;
 
+    if (notes && cut)
+        note_merger_carry_rate(merger, notes, cut->since);
     for (size_t offset = 0; notes && note_next(notes, &offset, &note) > 0;) {
         if (note.type == NOTE_SYMBOLS) {
             merger->symbols = merger->symbols ?: symbol_index_new();

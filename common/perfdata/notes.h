@@ -22,6 +22,9 @@ typedef enum NoteType {
 /* The kind of remark with which a recording says why it begins, or begins again. */
 #define REMARK_STARTED "started"
 
+/* One of these holds until the next. */
+#define REMARK_RATE "rate"
+
 typedef struct Note {
     NoteType type;
     uint64_t time; /* 0: holds for the whole file */

@@ -1,3 +1,5 @@
+#include <inttypes.h>
+
 #include "common/alloc.h"
 #include "common/perfdata/notes.h"
 #include "common/strv.h"
@@ -135,12 +137,16 @@ void output_put_identity(Recording *recording) {
 }
 
 void output_put_rate(Recording *recording, uint64_t time) {
-    _cleanup_free_ char *line =
-        recording->factor == 1
-            ? xstrdup("sampling at the rate that was set")
-            : xasprintf("sampling at %.3g times the rate that was set", recording->factor);
+    const struct perf_event_attr *attr = &recording->events->events[0].attr;
+    _cleanup_(buffer_done) Buffer line = {};
 
-    output_remark(recording, time, "rate", line, nullptr);
+    buffer_printf(&line, "sampling at ");
+    if (attr->freq)
+        buffer_printf(&line, "%" PRIu64 " Hz, ", (uint64_t)attr->sample_freq);
+    if (recording->factor != 1)
+        buffer_printf(&line, "%.3g times ", recording->factor);
+    buffer_printf(&line, "the rate that was set");
+    output_remark(recording, time, REMARK_RATE, (const char *)line.data, nullptr);
 }
 
 void output_start_window(Recording *recording, uint64_t time) {

@@ -90,6 +90,13 @@ static void window_put_fork(Window *window, pid_t pid, pid_t tid, pid_t parent) 
                        });
 }
 
+static void window_put_comm(Window *window, pid_t pid, pid_t tid, const char *comm) {
+    window_put(window, &(Record){.type = PERF_RECORD_COMM,
+                                 .pid = pid,
+                                 .tid = tid,
+                                 .comm = *comm ? comm : UNKNOWN_COMM});
+}
+
 static void window_need_thread(Window *window, WindowProcess *told, const Thread *thread,
                                uint64_t time) {
     bool named = thread->since <= time && *thread->comm;
@@ -103,12 +110,7 @@ static void window_need_thread(Window *window, WindowProcess *told, const Thread
     /* Even for a new name: another process may have had this tid since it was last written. */
     if (thread->tid != pid)
         window_put_fork(window, pid, thread->tid, pid);
-    window_put(window, &(Record){
-                           .type = PERF_RECORD_COMM,
-                           .pid = pid,
-                           .tid = thread->tid,
-                           .comm = named ? thread->comm : UNKNOWN_COMM,
-                       });
+    window_put_comm(window, pid, thread->tid, named ? thread->comm : "");
 }
 
 /* perf keeps a process's mappings across exec, so each new image is announced as a new process. */
@@ -127,9 +129,12 @@ static WindowProcess *window_need_process(Window *window, const Process *process
     bool has_parent = process_table_find(process->table, process->parent);
     window_put_fork(window, process->pid, process->pid, has_parent ? process->parent : 0);
 
+    /* Left unnamed, it would have the name of its parent. */
     const Thread *main = process_table_find_thread(process->table, process->pid);
     if (main && main->process == process)
         window_need_thread(window, told, main, time);
+    else
+        window_put_comm(window, process->pid, process->pid, process->last_comm);
     return told;
 }
 

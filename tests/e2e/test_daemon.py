@@ -174,6 +174,15 @@ def test_windows_are_cut_by_schedule_and_by_size(daemons):
     assert any("Every=" in (gap["ended_by"] or "") for gap in dump["gaps"])
 
 
+def test_a_process_keeps_its_name_after_its_main_thread(daemons, path):
+    daemon = daemons().start()
+    pid = run("sh", "-c", f"{LEFT} rename server leave burn 1500 >/dev/null & echo $!; "
+              "while kill -0 $!; do :; done").stdout.strip()
+    daemon.tacho("dump", "--since", "1h", "-o", path)
+    rows = tacho_json("report", "--process", pid, "--by", "process", path)["events"][0]["rows"]
+    assert rows[0]["name"] == "server" and "sh" not in [row["name"] for row in rows]
+
+
 def test_unit_is_followed_across_a_restart(cgroup, daemons, path):
     daemon = daemons(ALWAYS + "Unit=tacho-test\n").start()
     burns = []

@@ -66,7 +66,23 @@ def test_each_change_of_rate_is_remarked(daemons, path):
     daemon.tacho("dump", "--since", "1h", "-o", path)
     assert [each["message"] for each in tacho_json("info", path)["remarks"]
             if each["kind"] == "rate"] == [
-        "sampling at 20.3 times the rate that was set", "sampling at the rate that was set"]
+        "sampling at 997 Hz, 20.3 times the rate that was set",
+        "sampling at 49 Hz, the rate that was set"]
+
+
+def test_a_dump_tells_a_rate_that_began_before_it_or_with_a_reload(daemons, path):
+    def remarks(since):
+        daemon.tacho("dump", "--since", since, "-o", path)
+        return str(tacho_json("info", path)["remarks"])
+
+    daemon = daemons(SLOW).start()
+    daemon.wait_for_windows(1)
+    daemon.configure(SLOW + "Frequency=99\nWindow=1h\n")
+    daemon.tacho("reload")
+    daemon.tacho("trigger", "--after", "1h")
+    time.sleep(0.3)
+    assert "sampling at 997 Hz" in remarks("100ms")
+    assert "was set to a frequency of 99" in remarks("1h")
 
 
 def test_the_budget_leaves_the_higher_rate_alone(daemons, spawn):

@@ -1,5 +1,7 @@
 """`--off-cpu`, against waits that the workload timed itself."""
 
+import os
+import signal
 import time
 from pathlib import Path
 
@@ -43,6 +45,25 @@ def test_callers_that_wait_in_the_same_place(path):
 
     # The first of the five long waits may come while the rings are full of copies.
     assert_waits(perf_stacks(path), report, tolerance=0.25)
+
+
+@pytest.mark.statistical
+@pytest.mark.parametrize("depth", [6, 30])
+def test_a_long_wait_never_gets_the_callers_of_short_ones(path, depth):
+    record(path, "cousins", depth, 5)
+    long = [stack for stack in perf_stacks(path)
+            if stack.event == "offcpu-time" and stack.period > 190e6]
+    assert len(long) == 5
+    assert all("nap_below" in stack.user and "far_brief" not in stack.user for stack in long)
+    assert depth > 16 or sum("far_long" in stack.user for stack in long) >= 3
+
+
+@pytest.mark.statistical
+def test_a_thread_that_hangs_after_short_waits_has_its_own_stack(path):
+    tacho("record", "--off-cpu", "-o", path, "--", "sh", "-c",
+          f"{WAITS} cousins 30 0 >/dev/null 2>&1 & echo $! >{path}.pid; sleep 1")
+    os.kill(int(Path(f"{path}.pid").read_text()), signal.SIGKILL)
+    assert seconds(perf_stacks(path), "offcpu-time", "far_long") > 0.5
 
 
 @pytest.mark.statistical
@@ -124,3 +145,8 @@ def test_a_span_has_its_part_of_a_wait_that_goes_on(path, spawn, daemons):
     span = "--since", f"@{start + 0.1:.3f}", "--until", f"@{start + 0.3:.3f}"
     assert waited("--since", f"@{start:.3f}") >= 0.49
     assert waited(*span) == pytest.approx(0.2, abs=0.002)
+
+    piped = path.with_name("piped")
+    tacho("export", "--format", "perf", "--pipe", "-o", piped, path)
+    assert weights("-e", "off-cpu", "--by", "process", "--until", f"@{start + 0.2:.3f}", piped,
+                   column="total")["waits"] == pytest.approx(0.1e9, rel=0.02)

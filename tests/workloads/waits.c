@@ -2,6 +2,7 @@
  *
  *   waits known             sleeps, takes a lock, reads a pipe, and naps many times
  *   waits twins             naps from two places, often and briefly or seldom and long
+ *   waits cousins DEPTH N   the same N times, so many calls further up; with 0, the long one lasts
  *   waits crowded           computes beside another thread on one CPU
  *   waits stuck             never wakes
  *   waits switches N WORK   two threads on one CPU take N turns each, of WORK additions
@@ -133,6 +134,32 @@ static void play_twins(void) {
     printf("in_brief %ld\nin_long %ld\n", brief, seldom);
 }
 
+FRAME void nap_below(int depth, int microseconds) { // NOLINT(misc-no-recursion)
+    if (depth > 0)
+        nap_below(depth - 1, microseconds);
+    else
+        usleep(microseconds);
+    sink++;
+}
+
+FRAME void far_brief(int depth) {
+    nap_below(depth, 100);
+    sink++;
+}
+
+FRAME void far_long(int depth, int microseconds) {
+    nap_below(depth, microseconds);
+    sink++;
+}
+
+static void play_cousins(int depth, int rounds, int microseconds) {
+    for (int round = 0; round < rounds; round++) {
+        for (int i = 0; i < 1000; i++)
+            far_brief(depth);
+        far_long(depth, microseconds);
+    }
+}
+
 static void stay_on_this_cpu(void) {
     cpu_set_t cpus;
 
@@ -191,7 +218,11 @@ int main(int argc, char **argv) {
         play_known();
     else if (strcmp(mode, "twins") == 0)
         play_twins();
-    else if (strcmp(mode, "stuck") == 0)
+    else if (strcmp(mode, "cousins") == 0 && argc == 4) {
+        int rounds = (int)strtol(argv[3], nullptr, 10);
+
+        play_cousins((int)strtol(argv[2], nullptr, 10), rounds ?: 1, rounds ? 200000 : 1000000000);
+    } else if (strcmp(mode, "stuck") == 0)
         in_stuck();
     else if (strcmp(mode, "crowded") == 0) {
         stay_on_this_cpu();

@@ -27,15 +27,22 @@
 /* The kernel gives an iterator eight pages for each task. */
 #define SURVEY_COPY_PAGES 7
 
+/* How many return addresses tell sites apart, until a thread has shown that it needs RA_SLOTS. */
+#define NEAR_SLOTS 4
+#define NO_SLOT UINT16_MAX
+
 #define GUESSED_WORDS 64
 #define KERNEL_FRAMES_MAX 64
 #define CGROUP_DEPTH_MAX 32
 #define ANCESTORS_MAX 64
 
 typedef struct Site {
-    uint64_t place;   /* a digest of the registers that say where the thread is */
-    uint64_t callers; /* and one of the return addresses in these slots */
-    uint32_t ra_slots[RA_SLOTS];
+    uint64_t place;              /* a digest of the registers that say where the thread is */
+    uint64_t callers;            /* and one of the return addresses in these slots */
+    uint16_t ra_slots[RA_SLOTS]; /* in words from the stack pointer */
+    uint8_t n_slots;
+    uint8_t n_certain; /* the frames that those vouch for, or 0 for all */
+    bool doubted;      /* its totals have a long wait that may have had other callers */
 
     uint64_t asleep, queued;
     uint64_t sent; /* their sum when last sent */
@@ -48,6 +55,8 @@ typedef struct Waiter {
     uint64_t woken; /* when it began to wait for a CPU, or 0 */
     uint64_t spent_until;
     uint32_t site, serial;
+    bool has_stack; /* the site's was taken for this very wait */
+    bool looks_far;
     Site sites[SITES_MAX];
 } Waiter;
 
@@ -144,9 +153,9 @@ __noinline uint64_t site_read_callers(const Site *site, uint64_t sp) {
         return 0;
 
     scratch->memory.start = 1;
-    for (unsigned i = 0; i < RA_SLOTS; i++)
-        if (site->ra_slots[i] != UINT32_MAX &&
-            stack_read(&scratch->memory, sp + site->ra_slots[i], &address))
+    for (unsigned i = 0; i < RA_SLOTS && i < site->n_slots; i++)
+        if (site->ra_slots[i] != NO_SLOT &&
+            stack_read(&scratch->memory, sp + site->ra_slots[i] * sizeof(uint64_t), &address))
             digest = mix(digest, address);
     return digest;
 }
@@ -189,6 +198,7 @@ static __noinline void message_set_totals(Message *message, struct task_struct *
     message->serial = site->serial;
     message->asleep = site->asleep;
     message->queued = site->queued;
+    message->period = site->doubted ? site->n_certain : 0;
 }
 
 /* Of a task that is not running. Returns the message's whole size. */
@@ -232,7 +242,27 @@ static long guess_ra_slot(uint32_t index, Guess *guess) {
     word &= settings.code_mask;
     if (word >= guess->code_start && word < guess->code_end)
         scratch->ra_slots[at_most(guess->n_slots++, RA_SLOTS - 1)] = slot;
-    return guess->n_slots >= RA_SLOTS ? 1 : 0;
+    return guess->n_slots >= NEAR_SLOTS ? 1 : 0;
+}
+
+/* Of the stack that has just been walked, or guessed at. */
+__noinline int site_keep_slots(Site *site, uint64_t sp, uint64_t depth) {
+    const Scratch *scratch = cpu_scratch();
+
+    if (!scratch || !site)
+        return 0;
+
+    uint64_t n_frames = scratch->message.n_frames ?: NEAR_SLOTS, i;
+    for (i = 0; i < RA_SLOTS && i < depth && i < n_frames; i++) {
+        uint64_t slot = scratch->ra_slots[i] ? scratch->ra_slots[i] - sp : 0;
+
+        if (slot / sizeof(uint64_t) >= NO_SLOT)
+            break;
+        site->ra_slots[i] = scratch->ra_slots[i] ? slot / sizeof(uint64_t) : NO_SLOT;
+    }
+    site->n_slots = i;
+    site->n_certain = scratch->message.end != UNWIND_GOES_ON && n_frames <= i + 1 ? 0 : i + 1;
+    return 0;
 }
 
 /* If the ring is full the site stays as it was, which is how the recorder knows it. */
@@ -258,8 +288,7 @@ static __noinline bool site_take_stack(void *context, struct task_struct *task, 
         return false;
 
     *site = (Site){.place = registers_place(regs), .serial = waiter->serial};
-    for (unsigned i = 0; i < RA_SLOTS; i++)
-        site->ra_slots[i] = scratch->ra_slots[i] ? scratch->ra_slots[i] - regs->sp : UINT32_MAX;
+    site_keep_slots(site, regs->sp, waiter->looks_far ? RA_SLOTS : NEAR_SLOTS);
     site->callers = site_read_callers(site, regs->sp);
     return true;
 }
@@ -281,6 +310,7 @@ static __noinline void switch_out(void *context, struct task_struct *task, Waite
     uint64_t debt_max = waiter->woken ? THREAD_PREEMPTED_DEBT_MAX : THREAD_DEBT_MAX;
 
     /* A known site can have other callers further up, so it is looked at again if possible. */
+    waiter->has_stack = false;
     if (waiter->spent_until < now + (known ? THREAD_BURST : debt_max) &&
         *cpu_spent < now + (known ? CPU_BURST : CPU_DEBT_MAX)) {
         uint32_t slot = known ? index : waiter_find_idlest_site(waiter);
@@ -288,7 +318,8 @@ static __noinline void switch_out(void *context, struct task_struct *task, Waite
         spend(&waiter->spent_until, now, THREAD_INTERVAL);
         spend(cpu_spent, now, CPU_INTERVAL);
         site_send_rest(context, task, waiter, slot);
-        if (site_take_stack(context, task, waiter, slot))
+        waiter->has_stack = site_take_stack(context, task, waiter, slot);
+        if (waiter->has_stack)
             index = slot;
         if (known)
             waiter_pay_for_copy(waiter, now);
@@ -307,6 +338,12 @@ static inline void wait_add(uint64_t since, uint64_t woken, uint64_t until, uint
     *queued += until - woken;
 }
 
+/* Short waits at a site average out among its callers. One long wait does not. */
+static inline bool wait_is_doubtful(Waiter *waiter, uint64_t since, uint64_t until) {
+    return since != 0 && since + THREAD_INTERVAL <= until && !waiter->has_stack &&
+           waiter_site(waiter, waiter->site)->n_certain > 0;
+}
+
 static __noinline void switch_in(void *context, struct task_struct *task, Waiter *waiter,
                                  uint64_t now, uint64_t *cpu_spent) {
     Site *site = waiter_site(waiter, waiter->site);
@@ -318,6 +355,12 @@ static __noinline void switch_in(void *context, struct task_struct *task, Waiter
     if (since >= now)
         return;
     wait_add(since, waiter->woken, now, &site->asleep, &site->queued);
+
+    /* Its memory cannot be read before the switch is over. The next such wait will fare better. */
+    if (wait_is_doubtful(waiter, since, now)) {
+        site->doubted = waiter->looks_far = true;
+        site->place = site->used = 0;
+    }
 
     /* The first wait brings the site its kernel frames, and was paid for with its stack. */
     uint64_t unsent = site->asleep + site->queued - site->sent;
@@ -414,25 +457,26 @@ static inline bool survey_write(const Survey *survey, uint64_t size) {
     return bpf_seq_write(survey->output, &survey->scratch->message, size) == 0;
 }
 
-/* Begins the wait of a thread that has not run since recording began. */
-static inline void survey_find_wait(const Survey *survey) {
+/* Fails if the task has run since it had made so many switches. */
+static __noinline bool survey_write_stack(const Survey *survey, uint64_t switches, uint32_t index) {
     struct task_struct *task = survey->task;
     Scratch *scratch = survey->scratch;
-    uint64_t switches = task->nvcsw + task->nivcsw;
 
     walk_reset(scratch, task_registers(task));
     if (registers_are_compat(task_registers(task)))
         scratch->message.end = UNWIND_COMPAT;
-    message_start(&scratch->message, MESSAGE_STACK, task, SITE_FOUND);
-    scratch->message.serial = 0;
+    message_start(&scratch->message, MESSAGE_STACK, task, index);
+    scratch->message.serial = waiter_site(survey->waiter, index)->serial;
 
     /* If the output is full, the kernel discards it and comes back to this task. */
     uint64_t size = message_finish(scratch, task, SURVEY_COPY_PAGES);
-    if (task_runs(task) || switches != task->nvcsw + task->nivcsw || !survey_write(survey, size))
-        return;
+    return !task_runs(task) && switches == task->nvcsw + task->nivcsw && survey_write(survey, size);
+}
 
+/* Begins the wait of a thread that has not run since recording began. */
+static inline void survey_find_wait(const Survey *survey) {
     survey->waiter->site = SITE_FOUND;
-    survey->waiter->woken = task->__state == 0 ? survey->until : 0;
+    survey->waiter->woken = survey->task->__state == 0 ? survey->until : 0;
     survey->waiter->since = survey->until;
 }
 
@@ -452,6 +496,8 @@ static long survey_site(uint32_t index, Survey *survey) {
 
         if (waiter->since == since && !task_runs(survey->task)) {
             wait_add(since, waiter->woken, survey->until, &message->asleep, &message->queued);
+            if (wait_is_doubtful(waiter, since, survey->until))
+                message->period = site->n_certain;
             survey_write(survey, size);
             return 0;
         }
@@ -484,9 +530,14 @@ int tacho_survey(struct bpf_iter__task *context) {
     if (!survey.waiter || survey.until == 0)
         return 0;
 
-    if (survey.waiter->serial != 0 || survey.waiter->site != 0)
+    uint64_t switches = task->nvcsw + task->nivcsw;
+    barrier();
+    if (survey.waiter->serial != 0 || survey.waiter->site != 0) {
+        if (wait_is_doubtful(survey.waiter, survey.waiter->since, survey.until))
+            survey_write_stack(&survey, switches, survey.waiter->site);
         bpf_loop(SITES_MAX, survey_site, &survey, 0);
-    else if (settings.finds_waits && !task_runs(task) && task_passes_filters(task))
+    } else if (settings.finds_waits && !task_runs(task) && task_passes_filters(task) &&
+               survey_write_stack(&survey, switches, SITE_FOUND))
         survey_find_wait(&survey);
     return 0;
 }

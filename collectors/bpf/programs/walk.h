@@ -24,7 +24,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
 } outlets SEC(".maps");
 
-#define RA_SLOTS 4
+#define RA_SLOTS 16
 #define PID_LEVELS_MAX 8
 
 /* With the frames and the kernel's chain, this much stack still fits a record's 16-bit size. */
