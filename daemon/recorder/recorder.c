@@ -206,7 +206,9 @@ static void recorder_tend(Recorder *recorder, uint64_t now) {
 /* A window is best cut the moment it ends: a wait that is over by the cut counts in the next. */
 static uint64_t recording_next_drain(const Recording *recording, uint64_t now) {
     const Recorder *recorder = recording->recorder;
-    uint64_t next = pace_next(&recorder->pace, recorder->tracker, now);
+    uint64_t next = scope_may_empty(&recording->scope)
+                        ? now + PACE_INTERVAL_MIN
+                        : pace_next(&recorder->pace, recorder->tracker, now);
 
     return recording->output.deadline > now ? MIN(recording->output.deadline, next) : next;
 }
@@ -224,14 +226,20 @@ static void recorder_advance_stacks(Recorder *recorder) {
         kernel_stacks_advance(recording);
 }
 
+/* A cut has woken the disk thread anyway, and somebody may wait for a recording's end. */
+static bool recorder_needs_tending(Recorder *recorder, uint64_t now) {
+    RECORDING_FOREACH(recording, recorder)
+        if (!recording->ended && scope_is_empty(&recording->scope))
+            return true;
+    return recorder->has_cut || now + PACE_INTERVAL_MIN / 2 >= recorder->tended + TEND_INTERVAL;
+}
+
 static void recorder_run(Recorder *recorder) {
     pace_listen(&recorder->pace, recorder->tracker, &recorder->online);
     uint64_t now = recorder_drain_online(recorder);
 
     recorder_advance_stacks(recorder);
-
-    /* A cut has woken the disk thread anyway. */
-    if (recorder->has_cut || now + PACE_INTERVAL_MIN / 2 >= recorder->tended + TEND_INTERVAL)
+    if (recorder_needs_tending(recorder, now))
         recorder_tend(recorder, now);
 }
 

@@ -136,6 +136,10 @@ bool scope_is_empty(const Scope *scope) {
     return scope->sampling->n_pids > 0 && scope->tracker->processes.n_watched[scope->watcher] == 0;
 }
 
+bool scope_may_empty(const Scope *scope) {
+    return scope->sampling->n_pids > 0 && scope->tracker->processes.n_exited > 0;
+}
+
 static bool scope_has_process(Scope *scope, const Record *sample) {
     ProcessTable *table = &scope->tracker->processes;
     const Process *process = process_table_find(table, (pid_t)sample->pid);

@@ -39,4 +39,7 @@ bool scope_is_outdated(const Scope *scope);
 /* Every chosen process has exited. */
 bool scope_is_empty(const Scope *scope);
 
+/* Some thread has exited, and the table is about to let go of it. */
+bool scope_may_empty(const Scope *scope);
+
 bool scope_has_sample(Scope *scope, const struct perf_event_attr *attr, const Record *sample);
