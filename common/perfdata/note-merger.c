@@ -75,7 +75,7 @@ static bool note_is_about_rate(const Note *note) {
 
 /* The rate at which a cut begins was remarked before it. */
 static void note_merger_carry_rate(NoteMerger *merger, const Buffer *notes, uint64_t since) {
-    Note note, last = {};
+    Note note, last = {.type = NOTE_REMARK};
 
     for (size_t offset = 0; note_next(notes, &offset, &note) > 0;)
         if (note.time < since && note.time >= last.time && note_is_about_rate(&note))
