@@ -68,14 +68,15 @@ static int dispatch(int argc, char **argv) {
     return EXIT_USAGE;
 }
 
-/* A limit on file size is to be a failed write like any other. A command that we start would
- * inherit SIG_IGN. */
+/* A limit on file size is to be a failed write like any other. A command that we start is to
+ * ignore it only if our caller does. */
 static void on_file_too_large(int number) {
 }
 
 int main(int argc, char **argv) {
     log_setup();
-    signal(SIGXFSZ, on_file_too_large);
+    if (signal(SIGXFSZ, on_file_too_large) == SIG_IGN)
+        signal(SIGXFSZ, SIG_IGN);
 
     int status = dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout)) {

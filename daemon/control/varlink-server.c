@@ -116,7 +116,7 @@ static int connection_dispatch(Connection *connection, json_t *message) {
 
     if (connection->deaf && !connection->call.oneway) {
         call_end(&connection->call);
-        return 0;
+        return sd_event_source_set_io_events(connection->source, EPOLLOUT);
     }
 
     timer_stop(connection->timeout);

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include "collectors/bpf/program.h"
 #include "collectors/host/host.h"
 #include "collectors/host/namespaces.h"
@@ -173,8 +175,8 @@ static uint64_t recorder_shed_interval(Recorder *recorder) {
     return SHED_INTERVAL;
 }
 
-/* What is in use comes back within the interval, at a price. So shedding pauses once it has made no
- * difference, until there is more again. */
+/* Code that is in use comes back within the interval, at a price. So shedding it pauses once it has
+ * made no difference, until there is more again. */
 static void recorder_shed(Recorder *recorder, uint64_t now) {
     uint64_t resident = memory_resident();
 
@@ -184,7 +186,8 @@ static void recorder_shed(Recorder *recorder, uint64_t now) {
         resident + SHED_GROWTH < recorder->resident) {
         recorder->resident = resident;
         memory_shed();
-    }
+    } else
+        malloc_trim(0);
 }
 
 static void recorder_tend(Recorder *recorder, uint64_t now) {
