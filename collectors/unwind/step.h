@@ -158,9 +158,14 @@ static inline UnwindEnd step_cfa(UnwindState *state, const UnwindRow *row, Stack
         return UNWIND_COPY_ENDED;
 
     uint64_t slots = row->flags & ROW_SLOTS_FROM_FP ? state->registers[REGISTER_FP] : from;
-    if (!restore_register(state, REGISTER_FP, slots, row->fp, memory, &caller.fp, &caller.known) ||
-        !restore_register(state, REGISTER_BASE, slots, row->base, memory, &caller.base,
-                          &caller.known))
+
+    /* After `leave`, GCC's rules for a realigned frame count from what is the caller's by then. */
+    bool left = (row->flags & (ROW_SLOTS_FROM_FP | ROW_CFA_STORED)) == ROW_SLOTS_FROM_FP &&
+                slots >= caller.sp;
+    if (!restore_register(state, REGISTER_FP, slots, left ? SLOT_SAME : row->fp, memory, &caller.fp,
+                          &caller.known) ||
+        !restore_register(state, REGISTER_BASE, slots, left ? SLOT_SAME : row->base, memory,
+                          &caller.base, &caller.known))
         return UNWIND_COPY_ENDED;
 
     state->ra_slot = in_register ? 0 : from;

@@ -50,7 +50,7 @@ def test_callers_that_wait_in_the_same_place(path):
 @pytest.mark.statistical
 @pytest.mark.parametrize("depth", [6, 30])
 def test_a_long_wait_never_gets_the_callers_of_short_ones(path, depth):
-    record(path, "cousins", depth, 5)
+    record(path, "cousins", depth, 5, 200000)
     long = [stack for stack in perf_stacks(path)
             if stack.event == "offcpu-time" and stack.period > 190e6]
     assert len(long) == 5
@@ -59,9 +59,15 @@ def test_a_long_wait_never_gets_the_callers_of_short_ones(path, depth):
 
 
 @pytest.mark.statistical
+def test_waits_that_are_summed_keep_their_own_callers(path):
+    record(path, "cousins", 6, 100, 2000)
+    assert seconds(perf_stacks(path), "offcpu-time", "far_long") > 0.15
+
+
+@pytest.mark.statistical
 def test_a_thread_that_hangs_after_short_waits_has_its_own_stack(path):
     tacho("record", "--off-cpu", "-o", path, "--", "sh", "-c",
-          f"{WAITS} cousins 30 0 >/dev/null 2>&1 & echo $! >{path}.pid; sleep 1")
+          f"{WAITS} cousins 30 1 1000000000 >/dev/null 2>&1 & echo $! >{path}.pid; sleep 1")
     os.kill(int(Path(f"{path}.pid").read_text()), signal.SIGKILL)
     assert seconds(perf_stacks(path), "offcpu-time", "far_long") > 0.5
 

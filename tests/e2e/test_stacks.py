@@ -1,5 +1,6 @@
 """`--stacks auto`: both unwinders, on programs with known call chains and on real ones."""
 
+import contextlib
 import os
 import platform
 import re
@@ -291,9 +292,12 @@ def test_no_stack_contents_reach_a_file(tmp_path, spawn, options):
     recorder = spawn(TACHO, "record", *options, "-p", program.pid, "-d", "60", "-o", output)
 
     def open_files():
-        folder = Path(f"/proc/{recorder.pid}/fd")
-        return [link.read_bytes() for link in folder.iterdir()
-                if link.is_file() and os.readlink(link).startswith(str(tmp_path))]
+        contents = []
+        for link in Path(f"/proc/{recorder.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                if os.readlink(link).startswith(str(tmp_path)):
+                    contents.append(link.read_bytes())
+        return contents
 
     wait_for(lambda: sum(map(len, open_files())) > 20000, "samples in the journal")
     unfinished = open_files()

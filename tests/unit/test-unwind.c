@@ -170,6 +170,22 @@ static void test_a_popped_register_keeps_its_value(void **unused) {
     assert_int_equal(state.registers[REGISTER_FP], 7);
 }
 
+static void test_a_realigned_frame_that_was_left_is_not_popped_twice(void **unused) {
+    const UnwindRow row = {
+        .kind = ROW_CFA,
+        .flags = ROW_SLOTS_FROM_FP,
+        .cfa_register = REGISTER_SP,
+        .cfa_offset = 8,
+        .ra = -8,
+        .base = SLOT_SAME,
+    };
+    UnwindState state = state_with(STACK + 8, STACK + 16);
+
+    assert_int_equal(unwind_step(&state, &row, &copy), UNWIND_GOES_ON);
+    assert_int_equal(state.pc, 0xaa);
+    assert_int_equal(state.registers[REGISTER_FP], STACK + 16);
+}
+
 static void test_replies_are_checked(void **unused) {
     UnwindRow rows[] = {{.start = 0}, {.start = 5}, {.start = 6}, {.start = 4095}, {.start = 4095}};
     _cleanup_free_ RowChunk *chunk = row_chunk_parse(rows, 4 * sizeof(*rows));
@@ -245,6 +261,7 @@ int main(void) {
         cmocka_unit_test(test_frame_pointers),
         cmocka_unit_test(test_a_failed_step_changes_nothing),
         cmocka_unit_test(test_a_popped_register_keeps_its_value),
+        cmocka_unit_test(test_a_realigned_frame_that_was_left_is_not_popped_twice),
         cmocka_unit_test(test_replies_are_checked),
         cmocka_unit_test(test_go_1_20_frame_sizes),
         cmocka_unit_test(test_kernels_that_lock_up),

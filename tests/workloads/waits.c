@@ -2,7 +2,7 @@
  *
  *   waits known             sleeps, takes a lock, reads a pipe, and naps many times
  *   waits twins             naps from two places, often and briefly or seldom and long
- *   waits cousins DEPTH N   the same N times, so many calls further up; with 0, the long one lasts
+ *   waits cousins UP N US   the same from UP calls further up; N long ones of US microseconds
  *   waits crowded           computes beside another thread on one CPU
  *   waits stuck             never wakes
  *   waits switches N WORK   two threads on one CPU take N turns each, of WORK additions
@@ -154,7 +154,7 @@ FRAME void far_long(int depth, int microseconds) {
 
 static void play_cousins(int depth, int rounds, int microseconds) {
     for (int round = 0; round < rounds; round++) {
-        for (int i = 0; i < 1000; i++)
+        for (int i = 0; i < 1000 / rounds + 50; i++)
             far_brief(depth);
         far_long(depth, microseconds);
     }
@@ -207,6 +207,10 @@ FRAME void in_turns(void) {
     }
 }
 
+static int number(const char *word) {
+    return (int)strtol(word, nullptr, 10);
+}
+
 int main(int argc, char **argv) {
     const char *mode = argc > 1 ? argv[1] : "";
     pthread_t thread;
@@ -218,11 +222,9 @@ int main(int argc, char **argv) {
         play_known();
     else if (strcmp(mode, "twins") == 0)
         play_twins();
-    else if (strcmp(mode, "cousins") == 0 && argc == 4) {
-        int rounds = (int)strtol(argv[3], nullptr, 10);
-
-        play_cousins((int)strtol(argv[2], nullptr, 10), rounds ?: 1, rounds ? 200000 : 1000000000);
-    } else if (strcmp(mode, "stuck") == 0)
+    else if (strcmp(mode, "cousins") == 0 && argc == 5)
+        play_cousins(number(argv[2]), number(argv[3]), number(argv[4]));
+    else if (strcmp(mode, "stuck") == 0)
         in_stuck();
     else if (strcmp(mode, "crowded") == 0) {
         stay_on_this_cpu();
@@ -230,8 +232,8 @@ int main(int argc, char **argv) {
         time_waited = time_queued;
         REPORT(in_crowd);
     } else if (strcmp(mode, "switches") == 0 && argc == 4) {
-        turns = strtol(argv[2], nullptr, 10);
-        work = strtol(argv[3], nullptr, 10);
+        turns = number(argv[2]);
+        work = number(argv[3]);
         stay_on_this_cpu();
         pthread_create(&thread, nullptr, answer_turns, nullptr);
 

@@ -27,10 +27,8 @@
 /* The kernel gives an iterator eight pages for each task. */
 #define SURVEY_COPY_PAGES 7
 
-/* How many return addresses tell sites apart, until a thread has shown that it needs RA_SLOTS. */
-#define NEAR_SLOTS 4
 #define NO_SLOT UINT16_MAX
-
+#define GUESSED_SLOTS 4
 #define GUESSED_WORDS 64
 #define KERNEL_FRAMES_MAX 64
 #define CGROUP_DEPTH_MAX 32
@@ -56,7 +54,6 @@ typedef struct Waiter {
     uint64_t spent_until;
     uint32_t site, serial;
     bool has_stack; /* the site's was taken for this very wait */
-    bool looks_far;
     Site sites[SITES_MAX];
 } Waiter;
 
@@ -242,18 +239,18 @@ static long guess_ra_slot(uint32_t index, Guess *guess) {
     word &= settings.code_mask;
     if (word >= guess->code_start && word < guess->code_end)
         scratch->ra_slots[at_most(guess->n_slots++, RA_SLOTS - 1)] = slot;
-    return guess->n_slots >= NEAR_SLOTS ? 1 : 0;
+    return guess->n_slots >= GUESSED_SLOTS ? 1 : 0;
 }
 
 /* Of the stack that has just been walked, or guessed at. */
-__noinline int site_keep_slots(Site *site, uint64_t sp, uint64_t depth) {
+__noinline int site_keep_slots(Site *site, uint64_t sp) {
     const Scratch *scratch = cpu_scratch();
 
     if (!scratch || !site)
         return 0;
 
-    uint64_t n_frames = scratch->message.n_frames ?: NEAR_SLOTS, i;
-    for (i = 0; i < RA_SLOTS && i < depth && i < n_frames; i++) {
+    uint64_t n_frames = scratch->message.n_frames ?: GUESSED_SLOTS, i;
+    for (i = 0; i < RA_SLOTS && i < n_frames; i++) {
         uint64_t slot = scratch->ra_slots[i] ? scratch->ra_slots[i] - sp : 0;
 
         if (slot / sizeof(uint64_t) >= NO_SLOT)
@@ -288,7 +285,7 @@ static __noinline bool site_take_stack(void *context, struct task_struct *task, 
         return false;
 
     *site = (Site){.place = registers_place(regs), .serial = waiter->serial};
-    site_keep_slots(site, regs->sp, waiter->looks_far ? RA_SLOTS : NEAR_SLOTS);
+    site_keep_slots(site, regs->sp);
     site->callers = site_read_callers(site, regs->sp);
     return true;
 }
@@ -356,9 +353,9 @@ static __noinline void switch_in(void *context, struct task_struct *task, Waiter
         return;
     wait_add(since, waiter->woken, now, &site->asleep, &site->queued);
 
-    /* Its memory cannot be read before the switch is over. The next such wait will fare better. */
+    /* Its memory cannot be read before the switch is over. Later waits get another site. */
     if (wait_is_doubtful(waiter, since, now)) {
-        site->doubted = waiter->looks_far = true;
+        site->doubted = true;
         site->place = site->used = 0;
     }
 
