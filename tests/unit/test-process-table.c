@@ -201,6 +201,8 @@ static void test_many_mappings_are_not_read_after_every_loss(void **state) {
     const size_t n = 2000, page = getpagesize();
     ProcessTable *table = *state;
 
+    skip_if_emulated();
+
     char *code = mmap(nullptr, 2 * n * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (size_t i = 0; i < n; i++)
         assert_int_equal(mprotect(code + 2 * i * page, page, PROT_READ | PROT_EXEC), 0);
