@@ -15,7 +15,8 @@ from harness import needs_root, new_perf, outside_data, run, tacho, tacho_json
 
 pytestmark = needs_root
 
-ACTS = ["shares", 120, "fork", "flood", 20000, "end", "thread", "library", LEFT_LIBRARY, 50]
+# The flood comes last: on a loaded host, what follows it can go unnamed.
+ACTS = ["shares", 120, "thread", "library", LEFT_LIBRARY, 50, "fork", "flood", 20000, "end"]
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +88,8 @@ def test_report_agrees_with_perf(tmp_path, recorder):
 
 def test_stock_perf_names_functions_from_exported_symbols(tmp_path, perfs):
     program, library = shutil.copy(LEFT, tmp_path), shutil.copy(LEFT_LIBRARY, tmp_path)
-    path = record(tmp_path / "it's.data", program, *ACTS[:-2], library, 50)
+    path = record(tmp_path / "it's.data", program,
+                  *(library if word == LEFT_LIBRARY else word for word in ACTS))
     os.remove(program)
     os.remove(library)
     ours = own_weights(path)
