@@ -6,7 +6,7 @@
 /* A block is the size of its extents, each a gap and a size as varints, and then their names. */
 #define BLOCK_SYMBOLS 128
 
-/* The lowest that leaves out entropy coding of literals, which would be most of a search. */
+/* The highest that leaves out entropy coding of literals, which would be most of a search. */
 #define COMPRESSION_LEVEL (-1)
 
 static void table_close_block(PackedSymbols *table) {
@@ -94,14 +94,8 @@ static Cursor table_unpack(PackedSymbols *table, const PackedBlock *block) {
 bool packed_symbols_find(PackedSymbols *table, uint64_t at, Symbol *ret) {
     size_t after = 0;
 
-    for (size_t end = table->n_blocks; after < end;) {
-        size_t middle = after + (end - after) / 2;
-
-        if (table->blocks[middle].start <= at)
-            after = middle + 1;
-        else
-            end = middle;
-    }
+    while (after < table->n_blocks && table->blocks[after].start <= at)
+        after++;
     if (after == 0)
         return false;
 

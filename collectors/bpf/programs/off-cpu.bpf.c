@@ -335,7 +335,7 @@ static inline void wait_add(uint64_t since, uint64_t woken, uint64_t until, uint
     *queued += until - woken;
 }
 
-/* Short waits at a site average out among its callers. One long wait does not. */
+/* A wait that makes a sample by itself must not borrow the callers of an earlier one. */
 static inline bool wait_is_doubtful(Waiter *waiter, uint64_t since, uint64_t until) {
     return since != 0 && since + THREAD_INTERVAL <= until && !waiter->has_stack &&
            waiter_site(waiter, waiter->site)->n_certain > 0;
